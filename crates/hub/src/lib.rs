@@ -1,8 +1,8 @@
 //! The service layer: every way into Crosstie is a thin client of this crate.
 //!
 //! A [`Hub`] is an open database, and a [`Repo`] is one tenant of it as one [`Caller`] may use it. A `Repo` hands out a
-//! narrow handle for each kind of work, such as `repo.quarantine()` or `repo.channel("contacts", "erp")`, and each handle
-//! lives in the folder of its purpose. A call takes names as users write them, runs the engine inside one
+//! narrow handle for each kind of work, such as `repo.quarantine()` or `repo.channel("contacts", "erp")`, and each
+//! handle lives in the folder of its purpose. A call takes names as users write them, runs the engine inside one
 //! `storage::RepoTransaction`, and answers with a [`view`]. Calls block.
 
 mod access;

@@ -77,7 +77,8 @@ impl Deployed {
         if source.channel.is_some() { Ok((domain, source)) } else { Err(Error::NoChannel(name.into())) }
     }
 
-    /// A source that a client may send batches for. A subscription is not one: its entities must be what its publisher has.
+    /// A source that a client may send batches for. A subscription is not one: its entities must be what its publisher
+    /// has.
     pub fn sender(&self, domain: &str, name: &str) -> Result<(&Domain, &Source)> {
         match self.contributor(domain, name)? {
             (_, source) if source.is_subscription => {
@@ -97,7 +98,8 @@ impl Repo {
         &self.hub
     }
 
-    /// For a client's own use, as in reading a file. Before showing it to the caller, use [`Self::model_to_show`].
+    /// The deployed model, for a front end's own use, as in reading a file. It needs no role, so use
+    /// [`Self::model_to_show`] to show the model to the caller.
     pub fn model(&self) -> Result<Arc<Deployed>> {
         Ok(self.read(Need::Nothing)?.1)
     }
@@ -126,7 +128,8 @@ impl Repo {
     }
 }
 
-/// The handles. Making one costs nothing and checks nothing: each of its calls checks the names and the caller's rights.
+/// The handles. Making one costs nothing and checks nothing: each of its calls checks the names and the caller's
+/// rights.
 impl Repo {
     /// Plan and deploy models.
     pub fn deployer(&self) -> Deployer<'_> {

@@ -1,3 +1,5 @@
+//! What can go wrong in the database, in classes that say what the operator should do.
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     /// Trying again later may well work.

@@ -13,7 +13,7 @@ use crate::{
 };
 
 const PERMIT_TIMEOUT: Duration = Duration::from_secs(600);
-/// Writers that wait for one repository's locks must leave room for those of the others.
+/// Writers that wait for one repository's locks must leave connections for the writers of the others.
 const MAX_WRITERS_PER_REPO: usize = 4;
 
 pub(crate) struct Pool {
@@ -29,11 +29,11 @@ struct State {
     idle: VecDeque<Box<dyn Session>>,
     lent: usize,
     writing: usize,
-    /// The lane of each seat that has one.
+    /// The repository of each permit that was taken for one.
     repos: Vec<String>,
 }
 
-/// A place in the pool, which is given up when this is dropped.
+/// The right to use one session, which is given back when this is dropped.
 pub(crate) struct Permit<'p> {
     pool: &'p Pool,
     access: Access,

@@ -1,3 +1,5 @@
+//! Opens a database, and begins transactions on it.
+
 use std::path::{Path, PathBuf};
 
 use crate::{
@@ -47,12 +49,13 @@ impl Store {
         Transaction::begin(&self.pool, Access::Write, None)
     }
 
-    /// For a writer that may wait long for a repository's locks. Only a few such are given a connection at once.
+    /// For a writer that may wait long for a repository's locks. Only a few such writers of one repository get a
+    /// connection at once, so that they cannot use up the pool.
     pub fn write_in(&self, repo: &str) -> Result<Transaction<'_>> {
         Transaction::begin(&self.pool, Access::Write, Some(repo))
     }
 
-    /// After a purge: drops what copies of replaced rows it can.
+    /// Removes the copies of replaced rows from the write log, as far as it can. It is called after a purge.
     pub fn truncate_write_log(&self) -> Result<()> {
         self.pool.backend.connect()?.truncate_write_log()
     }

@@ -1,3 +1,5 @@
+//! A transaction, and the reads and writes by sets that `tables` is built from.
+
 use minicbor::Decode;
 
 use crate::{
@@ -94,7 +96,7 @@ impl<'s> Transaction<'s> {
         self.select(sql, parameters, body)
     }
 
-    /// The same for a list, whose query has `LIMIT` as its last word.
+    /// As `select_bodies`, up to a limit in rows and bytes. The query must end with the word `LIMIT`.
     pub(crate) fn list_bodies<T: for<'b> Decode<'b, ()>>(
         &mut self,
         sql: &str,

@@ -52,8 +52,8 @@ impl HubFlowRun<'_> {
         for (queue, &op) in
             [Queue::Ready, Queue::Failed].into_iter().flat_map(|queue| ops.iter().map(move |op| (queue, op)))
         {
-            let choice = FetchFilter { only: Some(op), is_early: job.sync.kind == RunKind::Requested };
-            let mut line = QueueWalk::new(queue, choice, released.clone());
+            let filter = FetchFilter { only: Some(op), is_early: job.sync.kind == RunKind::Requested };
+            let mut walk = QueueWalk::new(queue, filter, released.clone());
             let has_creates = op == Op::Create && job.store.requests_in(queue)? > 0;
             let leftovers = if has_creates { self.leftovers(job)? } else { Default::default() };
             loop {
@@ -65,7 +65,7 @@ impl HubFlowRun<'_> {
                     leftovers: &leftovers,
                     unchanged_rows,
                 };
-                match job.store.fetch(&mut line, size, &self.skipped_records, unseen)? {
+                match job.store.fetch(&mut walk, size, &self.skipped_records, unseen)? {
                     Fetched::NeedsCompleteRead => {
                         job.state.reconciled_at = None;
                         self.read(job)?;
@@ -92,7 +92,7 @@ impl HubFlowRun<'_> {
                     Fetched::End => break,
                 }
             }
-            waits.append(&mut line.waits);
+            waits.append(&mut walk.waits);
         }
         if ops.contains(&Op::Create) {
             let kept: Vec<_> = waits.iter().filter_map(|wait| wait.row.retained().cloned()).collect();

@@ -31,7 +31,7 @@ impl Caller {
         self.grant.role
     }
 
-    /// For a client that would not offer what is sure to be refused.
+    /// Lets a front end hide the actions that would be refused.
     pub fn allows(&self, need: Need) -> bool {
         self.grant.allows(need)
     }
@@ -79,7 +79,7 @@ impl Repo {
         self.caller.check(need)
     }
 
-    /// For a client that would rather not read a large body in vain.
+    /// Lets a front end refuse a sender before it reads a large body.
     pub fn check_may_send(&self, source: &str) -> Result<()> {
         self.check(Need::Send { source })
     }
@@ -92,7 +92,8 @@ impl Repo {
         Masker { model, domain, is_restricted: !self.caller.grant.sees_masked() }
     }
 
-    /// Whoever could write a masked field could also test a guess at it. A source writes its own values.
+    /// Refuses a write to a masked field by a caller who may not see it. Such a caller could test a guess at its value,
+    /// by seeing whether the write changes anything. A source is exempt, since it sends its own values.
     pub(crate) fn check_may_write(&self, domain: &Domain, entities: &[RawEntity]) -> Result<()> {
         let is_named = |name: &str| entities.iter().any(|entity| entity.get(name).is_some());
         let is_restricted = !self.caller.grant.sees_masked() && self.caller.grant.role != Role::Source;
@@ -102,7 +103,7 @@ impl Repo {
         }
     }
 
-    /// An expression of a masked field would tell of its value.
+    /// Refuses an expression that reads a masked field, since its result would reveal something of the value.
     pub(crate) fn check_may_test(&self, masker: Masker, expression: &Expression) -> Result<()> {
         expression
             .fields()

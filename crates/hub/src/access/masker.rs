@@ -32,7 +32,8 @@ impl<'m> Masker<'m> {
         self.domain.fields.iter().filter(move |field| !self.hides(field))
     }
 
-    /// A name that is no field may be a masked one that is misspelt, or has been removed.
+    /// Whether to mask the value under this name. A name that is no field may be a masked field that is misspelt, or
+    /// has been removed.
     fn hides_name(self, name: &str) -> bool {
         let is_directive = matches!(name, "id" | "_op" | "_at" | "_record" | "_merged_into" | "_via");
         self.domain.field_named(name).map_or(!is_directive && self.may_hide(), |field| self.hides(field))
@@ -92,7 +93,8 @@ impl<'m> Masker<'m> {
         .into()
     }
 
-    /// For what another system said of a record, or an expression of its fields.
+    /// For text that may quote any value, such as another system's error or an expression's. It is withheld if any
+    /// field is masked.
     pub fn free_text(self, text: &str) -> &str {
         if self.hides_any() { WITHHELD } else { text }
     }

@@ -126,7 +126,8 @@ pub struct Tokens<'h> {
 }
 
 impl Tokens<'_> {
-    /// An admin gives out no more than its own repository. The answer has the secret, this once.
+    /// An admin of one repository can make tokens only for that one. The answer has the secret, which is never shown
+    /// again.
     pub fn create(&self, new: &NewToken) -> Result<TokenView> {
         self.caller.check(Need::Admin)?;
         let grant = new.grant()?;
@@ -162,7 +163,7 @@ impl Tokens<'_> {
         }
     }
 
-    /// Those that the caller could have made.
+    /// The tokens of the repositories that the caller administers.
     pub fn list(&self) -> Result<Vec<TokenView>> {
         self.caller.check(Need::Admin)?;
         let tokens = self.hub.store().read()?.tokens()?;
@@ -171,7 +172,7 @@ impl Tokens<'_> {
         Ok(own.map(|token| TokenView::of(token, self.hub.now())).collect())
     }
 
-    /// It holds from the next request, on every node. Doing so again changes nothing.
+    /// The token stops working at its next request, on every node. Revoking it again changes nothing.
     pub fn revoke(&self, name: &str) -> Result<TokenView> {
         self.caller.check(Need::Admin)?;
         let mut tx = self.locking_tokens()?;

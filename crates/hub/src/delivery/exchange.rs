@@ -16,7 +16,7 @@ use crate::{Result, storage::RepoTransaction};
 pub(crate) enum RequestSelection<'p> {
     /// The failed ones whose time has come, and then the ready ones, oldest first.
     Due,
-    /// The next ones of a flow's walk, apart from those of the records in `passed`.
+    /// The next requests of a flow's walk along a queue, apart from those of the records in `passed`.
     Along { walk: &'p mut QueueWalk, passed: &'p HashSet<RecordId>, unseen: UnseenRows<'p> },
 }
 
@@ -66,7 +66,7 @@ pub enum Fetched {
     Delivery(Delivery),
     /// None of the requests that were looked at was to be sent, and there may be more.
     Nothing,
-    /// One of the next creates may double a row that only a complete read would show.
+    /// One of the next creates may duplicate a row that only a complete read would show.
     NeedsCompleteRead,
     End,
 }
@@ -90,7 +90,7 @@ pub(super) fn channel_state(
     })
 }
 
-/// Up to `limit` from each of the two queues.
+/// The failed requests whose time has come, and then the ready ones, up to `limit` of each.
 pub(super) fn due_rows(
     tx: &mut RepoTransaction<'_>,
     (domain, source): (&Domain, &Source),
@@ -111,7 +111,8 @@ pub(crate) fn fetch_delivery(
     limit: usize,
 ) -> Result<Fetched> {
     if !matches!(channel_state(&mut tx, channel)?, ChannelState::Open) {
-        // A client that another fetch has beaten looks again, and is given that delivery. A flow stops.
+        // Another fetch may have come first. A polling client then looks again, and is given that delivery. A flow
+        // stops.
         return Ok(if matches!(selection, RequestSelection::Due) { Fetched::Nothing } else { Fetched::End });
     }
     let mut rows = match &selection {
@@ -133,7 +134,8 @@ pub(crate) fn fetch_delivery(
         RequestSelection::Due => (FetchFilter::default(), false),
         RequestSelection::Along { walk, unseen, .. } => {
             walk.after = Some(reached);
-            // This comes before the delivery is committed, since after a crash a create in flight may have been made.
+            // Creates are held back before the delivery is committed. After a crash, every create in flight counts as
+            // possibly made, even one that we never meant to send.
             if walk.filter.only == Some(Op::Create)
                 && !walk.hold_back_creates(&mut engine, channel, &mut rows, unseen)?
             {
@@ -161,7 +163,8 @@ pub(crate) struct AnsweredDelivery {
     pub delivery: Delivery,
     /// One for each request.
     pub receipts: Vec<Receipt>,
-    /// The places of the updates that got no answer and may be made all the same, each with how long that may take to show.
+    /// The indexes of the updates that got no answer and may be made all the same, each with how long that may take to
+    /// show.
     pub unanswered: Vec<(usize, Duration)>,
 }
 

@@ -70,14 +70,15 @@ impl Channel<'_> {
             let channel = deployed.destination(domain, source)?;
             match fetch_delivery(tx, channel, RequestSelection::Due, limit)? {
                 Fetched::Delivery(delivery) => return Ok(DeliveryView::of(channel.0, &delivery)),
-                // Another fetch came first, or the requests proved to be no longer due and there may be more behind them.
+                // Another fetch came first, or the requests proved to be no longer due and there may be more behind
+                // them.
                 Fetched::Nothing => {}
                 Fetched::End | Fetched::NeedsCompleteRead => return Ok(DeliveryView::default()),
             }
         }
     }
 
-    /// Says whether this was the first time. Doing so again changes nothing.
+    /// Returns whether the delivery was in flight. Acknowledging it a second time changes nothing.
     pub fn acknowledge(&self, acknowledgement: Acknowledgement) -> Result<bool> {
         let Self { repo, domain, source } = *self;
         let (mut tx, deployed) = repo.write(Need::Receive { source }, domain)?;

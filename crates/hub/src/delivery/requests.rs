@@ -78,7 +78,8 @@ impl Channel<'_> {
     pub fn act_on_request(&self, record: &str, action: RequestAction) -> Result<()> {
         let (mut tx, deployed) = self.repo.write(Need::Steward, self.domain)?;
         let (domain, source) = deployed.destination(self.domain, self.source)?;
-        // A merged or purged record may still be due a delete of its own.
+        // A merged or purged record may still be due a delete of its own. The action is then for that request, and not
+        // for the survivor's.
         let exact = exact_record(&mut tx, domain, record)?;
         let is_due = exact.replicas.iter().any(|one| one.source == source.id && one.outbox.status.is_some());
         let id = if is_due { exact.id } else { surviving_record(&mut tx, domain, record)?.id };

@@ -9,12 +9,13 @@ use crate::{
     view::ResendReport,
 };
 
-/// For each source.
+/// How many reports are kept for each source.
 const REPORTS_KEPT: usize = 20;
 const REFUSALS_KEPT: usize = 500;
 
 impl Channel<'_> {
-    /// A record that the channel does not take counts as done.
+    /// Queues every selected record to be sent again. One that the channel does not take at all is not counted as
+    /// refused.
     pub fn resend_all(&self, query: &RecordQuery) -> Result<ResendReport> {
         let Self { repo, domain, source } = *self;
         let started_at = repo.hub.now();

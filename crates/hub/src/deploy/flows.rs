@@ -65,7 +65,8 @@ pub(super) fn flow_losses(
         match &old.kind {
             FlowKind::Hub(flow) if !flow.reads => counted.push((
                 tx.memo_count(id)?,
-                "the IDs that its system gave to rows would be forgotten, so updates and deletes would miss them",
+                "the IDs that its system gave to rows would be forgotten, so updates and deletes would \
+                 miss them",
             )),
             // With a subject, the cross-references say what has been sent.
             FlowKind::Direct(flow) if is_replaced && flow.subject().is_none() => {

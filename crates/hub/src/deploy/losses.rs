@@ -94,7 +94,8 @@ fn source_losses(
                 ),
             ])
         }
-        // Other channels may be holding records until it is acknowledged.
+        // A channel with a delivery in flight cannot be removed, since other channels may hold records until that is
+        // acknowledged.
         (Some(new), Some(delivery)) if new.channel.is_none() => {
             Err(WrongState::DeliveryInFlight { destination: name.clone(), delivery }.into())
         }

@@ -16,7 +16,7 @@ use crate::{
 pub(super) fn impact_with_inherited(diff: &ModelDiff, domain: &Domain) -> Impact {
     let targets = diff.later.domains.iter().filter(|target| target.referrers.contains(&domain.id));
     let inherited = targets.map(|target| match diff.impact_on(target.id) {
-        // A domain's indexes are its own affair.
+        // Rebuilding a target's indexes does not touch its referrers' indexes. Only their requests may change.
         Impact::Indexes => Impact::Requests,
         impact => impact,
     });

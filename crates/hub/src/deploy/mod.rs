@@ -72,7 +72,8 @@ impl<'r> Deployer<'r> {
         let diff = ModelDiff::between(&earlier.model, &later.model);
         let mut losses = stored_losses(&mut tx, &diff)?;
         losses.extend(waiting_losses(&mut tx, later.deployment.repo, &diff)?);
-        // Writers wait for a deployment, so it reads only the domains that it must read anyway.
+        // Counting values reads every record, and writers wait for a deployment. So a real one counts only in the
+        // domains that it must read anyway.
         for domains in
             diff.kept_domains().filter(|(_, new)| how.dry_run || diff.impact_on(new.id) >= Impact::Indexes)
         {

@@ -19,7 +19,8 @@ pub(super) struct Rekeying {
 }
 
 impl Rekeying {
-    /// Only a tombstone's key is stored. That is its ID, unless an `id_key` or its length has shortened it.
+    /// Only a tombstone's key is stored, and a new key needs the ID. The key is the ID only if the source had no
+    /// `id_key` and the key was short enough not to be hashed. The other tombstones are lost.
     pub fn plan(tx: &mut RepoTransaction<'_>, domain: &Domain, old: &Source, new: &Source) -> Result<Self> {
         let (mut plan, all) = (Self::default(), tx.tombstone_count(domain.id, old.id)?);
         let (mut after, mut kept) = (String::new(), 0);

@@ -1,4 +1,4 @@
-//! One step of a run, as one commit.
+//! What one step of a run has to store, which is written in one commit.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -17,23 +17,27 @@ use crate::{
     storage::RepoTransaction,
 };
 
+/// What one step of a run stores, all of it or none.
 #[derive(Default)]
 pub struct FlowChanges {
     /// None removes a message.
     pub messages: BTreeMap<Text, Option<Message>>,
     pub memos: BTreeMap<Text, Memo>,
-    /// For a direct flow: a cross-reference's place in it, a source's ID, and the destination's, or None once that is deleted.
+    /// For a direct flow: the index of one of its cross-references, an ID of the source, and the destination's ID for
+    /// the same thing. The last is None once the destination's row has been deleted.
     pub pairs: Vec<(usize, Text, Option<Text>)>,
     /// For a hub flow: a delivery, with a receipt for each of its requests.
     pub acknowledged: Option<(Delivery, Vec<Receipt>)>,
-    /// The places of its updates that may be made unseen, each with how long that may take to show.
+    /// The indexes in that delivery of the updates that got no answer and may still be made, each with how long that
+    /// may take to show.
     pub unanswered: Vec<(usize, Duration)>,
     /// For a hub flow: the entity, if any, that a create in doubt made.
     pub settled: Vec<(RecordId, Option<Text>)>,
-    /// Of those entities, the ones that showed a key: their IDs, and the record that it names.
+    /// Those of the settled rows that showed a key: each row's ID, and the record that its key names.
     pub keyed: Vec<(Text, RecordId)>,
     /// For a hub flow: what an adopted row held in the fields that its record's create then overwrote.
     pub overwritten: Vec<(RecordId, RawEntity)>,
+    /// The webhooks that the step has read, which leave the flow's inbox.
     pub taken: Vec<Webhook>,
     pub runs: Vec<Run>,
 }
@@ -47,7 +51,8 @@ impl FlowChanges {
         self.messages.insert(key.clone(), None);
     }
 
-    /// Ends a doubt: the create made this, or nothing. What is still to be sent then follows as usual.
+    /// Ends the doubt about a create, which made the row `made` or none. Whatever is still to be sent then follows as
+    /// usual.
     pub fn settle(&mut self, store: &FlowStore, mut message: Message, made: Option<Text>) {
         let key = message.key.clone();
         match &store.flow().kind {
@@ -74,7 +79,7 @@ impl FlowChanges {
 }
 
 impl FlowStore {
-    /// With a state, even no entries are a commit.
+    /// Commits nothing if there are no changes and no state.
     pub fn commit(&self, changes: FlowChanges, state: Option<&FlowState>) -> Result<()> {
         if changes.is_empty() && state.is_none() {
             return Ok(());
@@ -87,7 +92,8 @@ impl FlowStore {
         changes: FlowChanges,
         state: Option<&FlowState>,
     ) -> Result<RepoTransaction<'_>> {
-        // What a destination has taken is a fact, so it is entered under whichever model there is now.
+        // A deployment during the run does not undo the writes that the destination has taken, so they are recorded
+        // under whichever model is deployed now.
         let (mut tx, deployed) = self.repo.write_ungrouped(Need::Steward)?;
         if deployed.model.flow_named(self.name()).is_none() {
             return Err(WrongState::FlowRemoved.into());
@@ -178,7 +184,7 @@ impl FlowStore {
     }
 }
 
-/// Enters what a hub flow's destination made of a delivery, and of the creates that were in doubt.
+/// Tells the engine what a hub flow's destination made of a delivery, and of the creates that were in doubt.
 fn apply_answers(
     engine: &mut Engine<'_>,
     channel @ (domain, source): (&Domain, &Source),

@@ -67,11 +67,11 @@ impl FlowStore {
         fetch_delivery(tx, channel, RequestSelection::Along { walk, passed, unseen }, limit)
     }
 
-    /// Files these rows, and those whose deletes are due.
+    /// Indexes the rows that a create could duplicate: the given ones, and those whose deletes have not been sent yet.
     pub fn index_leftover_rows(&self, mut rows: Vec<(RecordId, LeftoverRow)>) -> Result<LeftoverRows> {
         let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let ledger = tx.ledger(domain.id)?;
-        // In a first load every record is live, and none need be read once more.
+        // If every record is live, as in a first load, no delete can be due, and the requests need not be read.
         if ledger.serials.records > ledger.count(Tally::Live) {
             let note = |record: &Record| {
                 rows.extend(record.is_due(source, Op::Delete).then_some((record.id, LeftoverRow::Undeleted)));
@@ -88,7 +88,7 @@ impl FlowStore {
         Ok(self.read()?.links(&keys)?.iter().map(|link| link.is_some_and(|link| link.live)).collect())
     }
 
-    /// For each record, whether the source's copy has yet to be seen.
+    /// For each record, whether the row that its create made has yet to be identified.
     pub fn are_unclaimed(&self, records: &[RecordId]) -> Result<Vec<bool>> {
         let source = self.channel()?.1;
 
@@ -117,7 +117,8 @@ impl FlowStore {
         Ok(outdated)
     }
 
-    /// For each request, whether it has been outdated since the fetch: by a new version, or by an edit that waits in quarantine.
+    /// For each request, whether it has been outdated since the fetch: by a new version, or by an edit that waits in
+    /// quarantine.
     pub fn are_outdated(&self, requests: &[Request]) -> Result<Vec<bool>> {
         self.test_requests(requests, |record, request| record.is_write_outdated(request.key))
     }

@@ -19,7 +19,7 @@ pub struct KeptRow {
 }
 
 impl FlowStore {
-    /// The flows, with the same system, of the rows that may go with one that this flow deletes.
+    /// The flows of the child rows that the system may delete by itself when this flow deletes their parent.
     pub fn flows_of_children(&self) -> Result<Vec<FlowStore>> {
         let (domain, source) = self.channel()?;
         if domain.descendants.is_empty()
@@ -35,7 +35,8 @@ impl FlowStore {
         Ok(FlowStore::all(&self.repo, &self.deployed).into_iter().filter(has_children).collect())
     }
 
-    /// Whether a fetch would bring a delete, apart from those of the records in `passed`.
+    /// Whether a fetch would bring a delete, apart from those of the records in `passed`. With `is_early`, a failed
+    /// delete counts even before its time to be retried.
     pub fn has_deletes_to_send(&self, is_early: bool, passed: &HashSet<RecordId>) -> Result<bool> {
         let latest_retry = if is_early { i64::MAX - 1 } else { self.repo.hub.now().0 };
         let is_due = |row: &RequestRow| {
@@ -59,7 +60,7 @@ impl FlowStore {
         Ok(rows)
     }
 
-    /// For each record, the rows that depend on its own.
+    /// For each record, the rows that the system still keeps and that depend on the record's own row.
     pub fn kept_descendants(&self, records: &[RecordId]) -> Result<Vec<Vec<KeptRow>>> {
         let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let mut engine = tx.engine(domain)?;

@@ -14,7 +14,8 @@ use crate::{Repo, Result, node::RETRY_PAUSE, storage::RepoTransaction};
 const FOLDER: &str = "folder";
 const MICROSECONDS_A_DAY: i64 = 86_400_000_000;
 
-/// Where the model is beside the database or below it, the two can be moved or copied together.
+/// Stores the folder that the model's paths are relative to. If that is the database's folder or below it, it is stored
+/// as a relative path, so that the two can be moved or copied together.
 pub(crate) fn note_folder(tx: &mut RepoTransaction<'_>, repo: RepoId, folder: &Path) -> Result<()> {
     let relative = tx.repo().hub.store().folder().and_then(|home| folder.strip_prefix(home).ok());
     Ok(tx.put_note(repo, FOLDER, &relative.unwrap_or(folder).to_string_lossy())?)
@@ -53,7 +54,8 @@ impl Connections<'_> {
         Ok(spent < budget)
     }
 
-    /// Books this much of the connection's time, after what any run has booked, and says how long until it begins.
+    /// Reserves `span` of the connection's rate limit, after whatever any run has reserved already. Returns how long
+    /// the caller must wait for its turn.
     pub fn book_calls(&self, connection: &str, span: Duration) -> Result<Duration> {
         let (repo, name) = (self.repo.model()?.deployment.repo, format!("rate {connection}"));
         let mut tx = self.repo.hub.store().write()?;

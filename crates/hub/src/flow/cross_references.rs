@@ -61,7 +61,8 @@ impl CrossReferences<'_> {
         Ok(CrossReferenceView { from_id: id.trim().into(), ..found.ok_or_else(absent)? })
     }
 
-    /// A page holds all those of up to `limit` records. It may be short, or empty, and still have a `next`.
+    /// A page holds all the cross-references of up to `limit` records. It may be short, or empty, and still have a
+    /// `next`.
     pub fn list(&self, paging: &Paging) -> Result<Page<CrossReferenceView>> {
         let (mut tx, deployed) = self.repo.read(Need::Read { domain: self.domain })?;
         let sides = Sides::of(&deployed, self.domain, &self.between.from, &self.between.to)?;
@@ -77,7 +78,7 @@ impl CrossReferences<'_> {
         Ok(Page { items: items.concat(), next })
     }
 
-    /// Adds all of them or none. One for an ID that has a counterpart replaces it.
+    /// Adds all the pairs or none. If an ID already has a counterpart, the new pair replaces it.
     pub fn add(&self, pairs: &[CrossReferenceView]) -> Result<()> {
         let (mut tx, deployed) = self.repo.write(Need::Steward, self.domain)?;
         let (domain, from) = deployed.contributor(self.domain, &self.between.from)?;

@@ -16,6 +16,7 @@ use crate::{
     storage::{RepoTransaction, linked_records},
 };
 
+/// The domain of a cross-reference, and the two sources whose IDs it pairs.
 #[derive(Clone, Copy)]
 pub(super) struct Sides<'d> {
     pub domain: &'d Domain,
@@ -56,7 +57,7 @@ impl FlowStore {
             .collect()
     }
 
-    /// Of every ID that these items name.
+    /// Looks up the counterpart of every ID that these items name.
     pub fn counterparts<'j>(
         &self,
         flow: &DirectFlow,
@@ -131,7 +132,7 @@ impl FlowStore {
         Ok(records.into_iter().map(|record| IdOwner::of_cross_reference(&record?, from.id)).collect())
     }
 
-    /// It changes when a cross-reference that the flow may be waiting for appears.
+    /// A number that changes whenever a cross-reference appears that the flow's deferred items may be waiting for.
     pub fn links_awaited(&self) -> Result<u64> {
         let mut tx = self.read()?;
         let count = |sides: &Sides| {

@@ -18,23 +18,24 @@ use crate::{
 
 const ERASED: &str = "(purged)";
 
-/// The flows that carry or name a domain's things. None of them runs while this lasts, or it would write
-/// back what it has in memory.
+/// The flows that carry or refer to a domain's things, with their leases. None of them can run during a purge, since a
+/// run would write the purged values back from its memory.
 pub(crate) struct HeldFlows {
     stores: Vec<FlowStore>,
     _lease: Option<Box<dyn Lease>>,
 }
 
+/// What a flow's item has to do with the purged record.
 #[derive(PartialEq)]
 enum Involvement {
     None,
-    /// The item is the purged thing, and goes.
+    /// The item is the purged thing itself, and is removed.
     Subject,
-    /// It refers to it, as an order does to a customer, and loses only the values.
+    /// The item refers to the purged thing, as an order does to a customer. It stays, and loses the purged values.
     Referrer,
 }
 
-/// One flow, and what marks an item there as having to do with the purged record.
+/// Erases a purged record from one flow. It knows the record's items by its IDs, and its values by their texts.
 struct FlowEraser<'t> {
     store: &'t FlowStore,
     domain: &'t Domain,
@@ -77,7 +78,7 @@ impl HeldFlows {
 }
 
 impl FlowEraser<'_> {
-    /// `key` is a message's. An item that no run has read yet has none.
+    /// `key` is the key of the item's message. An item in a webhook that no run has read yet has none.
     fn involvement(&self, item: &Json, key: Option<&str>) -> Involvement {
         let is_ours = |id: Option<&str>| id.is_some_and(|id| self.ids.contains(id));
         let flow = match &self.store.flow().kind {
@@ -106,7 +107,7 @@ impl FlowEraser<'_> {
         }
     }
 
-    /// A letter or two would be found in any sentence.
+    /// Whether the text quotes a purged value. Values of one or two bytes do not count, since any sentence has those.
     fn is_quoted_in(&self, text: &str) -> bool {
         self.texts.iter().any(|value| value.len() > 2 && text.contains(value))
     }

@@ -1,4 +1,4 @@
-//! Whose row is whose in a system that only receives, and gives its rows IDs of its own.
+//! Which row belongs to which record in a mirror: a system that only receives, and gives its rows IDs of its own.
 
 use crosstie_engine::{
     Facts, Record, RequestAction,
@@ -11,17 +11,17 @@ use serde_json::Value as Json;
 use super::{changes::FlowChanges, store::FlowStore};
 use crate::{Result, storage::ROWS_AT_ONCE, view::plain_fields};
 
-/// What the hub believes of a record's row in a mirror.
+/// What the hub expects a record's row in a mirror to be.
 pub enum ExpectedRow {
     NoRow,
     /// A request for it is still to be sent.
     Due,
-    /// It holds these values, as a request has them.
+    /// The row holds these values, in the form in which a request carries them.
     Holds(Json),
 }
 
 impl FlowChanges {
-    /// Notes it both ways, so that a record finds its row and an ID the record that was last given it.
+    /// Stores two memos, so that the record leads to its row's ID, and the ID to the record that was last given it.
     pub fn note_mirrored_row(&mut self, record: &Text, id: &Text, made_at: Option<Moment>) {
         let memo = |id: &Text| Memo { id: id.clone(), digest: None, versions: None, has_key: false, made_at };
         self.memos.extend([(record.clone(), memo(id)), (memo_key_of_id(id), memo(record))]);
@@ -42,7 +42,7 @@ impl FlowStore {
         self.owners_of_mirrored_rows(records.collect())
     }
 
-    /// For each record, with the fields that are asked about.
+    /// What each record's row should hold in the fields that are named with it.
     pub fn expected_rows(&self, asked: &[(RecordId, Vec<Text>)]) -> Result<Vec<ExpectedRow>> {
         let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let records = tx.records(&asked.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
@@ -75,7 +75,8 @@ impl FlowStore {
         records.into_iter().map(values).collect()
     }
 
-    /// Has each record sent again, or its delete. One whose write is in flight is left, since that is made again.
+    /// Queues each record to be sent again, or its delete if it has ended. One whose write is in flight is left alone,
+    /// since that write is repeated anyway.
     pub fn resend(&self, records: &[RecordId]) -> Result<()> {
         self.decide_in_steps(records, |engine, (domain, source), ids| {
             ids.iter().try_for_each(|&id| {
@@ -99,14 +100,14 @@ impl FlowStore {
         Ok(owners.map(|(owner, record)| owner.is_some() || record.is_some()).collect())
     }
 
-    /// Who has a row with this in its `key_field`. None unless the system only receives.
+    /// The owner of a row that has this value in its `key_field`. None unless the system is a mirror.
     pub fn owner_by_key(&self, key: &str) -> Result<Option<IdOwner>> {
         let record = key.parse().ok().filter(|_| self.flow().as_hub().is_some_and(|flow| !flow.reads));
         Ok(self.owners_of_mirrored_rows(vec![record])?.pop().flatten())
     }
 
-    /// The record whose row has this ID. It goes through all the flow's rows, since those of an earlier release
-    /// are noted only one way.
+    /// The record whose row has this ID. It reads all the flow's memos, since an earlier release stored none that lead
+    /// from an ID back to its record.
     pub(super) fn mirrored_under(&self, id: &Text) -> Result<Option<RecordId>> {
         let (mut named, mut after) = (vec![id.parse().ok()], Vec::new());
         loop {

@@ -36,7 +36,8 @@ pub struct Flows<'r> {
 }
 
 impl Flows<'_> {
-    /// For the runner, in the order of the model. A book hides nothing and checks nothing, so it is for an admin.
+    /// One store for each flow, in the order of the model. A store masks nothing and checks no rights, so only an admin
+    /// gets one.
     pub fn stores(&self) -> Result<Vec<FlowStore>> {
         self.repo.check(Need::Admin)?;
         Ok(FlowStore::all(self.repo, &self.repo.model()?))
@@ -47,7 +48,7 @@ impl Flows<'_> {
         FlowStore::named(self.repo, name)
     }
 
-    /// It holds nothing yet. See [`FlowStore::lease_name`].
+    /// A lease that holds no name yet. A run takes the one that [`FlowStore::lease_name`] gives.
     pub fn lease(&self) -> Result<Box<dyn Lease>> {
         Ok(self.repo.hub.store().lease()?)
     }

@@ -15,8 +15,9 @@ use crate::{
 };
 
 impl FlowStore {
-    /// Run after every flow has read, since the original of such a row may come from any of them. The match
-    /// rules are tried again, and what is left holds the creates of the records that it looks like.
+    /// Looks for the records that the rows of unknown origin stand for. Call it after every flow has read, since such a
+    /// record may come from any of them. The match rules are tried again first. A row that still matches nothing then
+    /// holds back the creates of the records that look like it.
     pub fn trace_origins(&self) -> Result<()> {
         self.decide_in_steps(
             &self.rows_of_unknown_origin()?,
@@ -58,7 +59,7 @@ impl FlowStore {
         Ok(ids)
     }
 
-    /// Among the records that the source is due.
+    /// For each entry, the records that look like it among those that have a request waiting and no link to the source.
     fn possible_originals(&self, entries: &[EntryId]) -> Result<BTreeMap<EntryId, CandidateOriginals>> {
         let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let (mut rows, mut entry_ids) = (LookalikeIndex::default(), Vec::new());
@@ -90,7 +91,7 @@ impl FlowStore {
         Ok(originals)
     }
 
-    /// For each key, whether no record of this hub has or had it. One of another domain is that domain's affair.
+    /// For each key that a row shows, whether another hub gave it out.
     pub fn are_foreign(&self, keys: &[RecordId]) -> Result<Vec<bool>> {
         let own = self.channel()?.0.id;
         let is_foreign =

@@ -16,6 +16,7 @@ use crate::{
     view::EntryView,
 };
 
+/// The links whose rows a read did not show, and how many live links that is out of.
 pub struct AbsentLinks {
     pub links: Vec<AbsentLink>,
     pub live_links: usize,
@@ -75,7 +76,8 @@ impl FlowStore {
             links.extend(unlisted(record, source, listing, settled, twinned.contains(&record.id)));
         })?;
         let mut absent = AbsentLinks { links, live_links };
-        // A delete that is due must follow its row to a new ID too.
+        // The walk above saw only live links. The row of an end-dated record may have got a new ID too, and its delete
+        // must then go to that ID.
         for ids in Vec::from_iter(twinned).chunks(ROWS_AT_ONCE) {
             for record in tx.records(ids)?.iter().flatten().filter(|record| !record.is_live()) {
                 absent.links.extend(unlisted(record, source, listing, settled, true));
@@ -108,7 +110,8 @@ impl FlowStore {
             let links = tx.links_after((domain.id, source.id), is_live, &after, ROWS_AT_ONCE)?;
             let Some((last, _)) = links.last() else { return Ok(count) };
             (after, count) = (last.clone(), count + links.len());
-            // A long key is stored as a hash, so only its record can tell.
+            // A long key is stored as a hash, which no listing has. Such a link passes this filter, and its record,
+            // which has the whole key, then decides.
             let unlisted_links =
                 links.iter().filter(|(key, _)| !str::from_utf8(key).is_ok_and(|key| listing.has(key)));
             tx.records(&unlisted_links.map(|(_, record)| *record).collect::<Vec<_>>())?
@@ -140,6 +143,8 @@ impl FlowStore {
         Ok(AbsentLinks { live_links: links.len(), links })
     }
 
+    /// The records that an unlinked entry of the source has as candidates. The row in quarantine may be the same thing
+    /// under a new ID.
     fn twinned_records(&self, tx: &mut RepoTransaction<'_>, after: EntryId) -> Result<HashSet<RecordId>> {
         let mut records = HashSet::new();
         self.each_open_entry(tx, after, None, |entry| {
@@ -195,7 +200,8 @@ impl FlowStore {
         Ok(rows.into_iter().flatten().collect())
     }
 
-    /// Closes the entries for repeated IDs that a complete read did not bring again.
+    /// Closes the entries for IDs that an earlier read brought twice, if the complete read since `mark` did not do so
+    /// again.
     pub fn close_mended_repeats(&self, mark: ReadMark) -> Result<()> {
         let (floor, mut ids) = (EntryId::floor(self.channel()?.0.id), Vec::new());
         self.each_open_entry(&mut self.read()?, floor, Some(Cause::RepeatedId), |entry| {
@@ -246,7 +252,7 @@ impl FlowStore {
         })
     }
 
-    /// By the keys of their links.
+    /// Stores what is known of rows that a list lacked. Each is given by the key of its link.
     pub fn note_unlisted_rows(&self, rows: &[(Text, RowEvidence)]) -> Result<()> {
         self.decide_in_steps(rows, |engine, (domain, source), rows| {
             Ok(engine.note_unlisted_rows(domain, source, rows)?)

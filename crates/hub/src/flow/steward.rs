@@ -46,7 +46,7 @@ pub enum MessageAction {
 impl ItemState {
     pub const ALL: [Self; 4] = [Self::InDoubt, Self::Failed, Self::Deferred, Self::Queued];
 
-    /// Where a hub flow's channel keeps such requests.
+    /// The queue in which a hub flow's channel keeps its requests of this state.
     fn queue(self) -> Option<Queue> {
         match self {
             Self::Queued => Some(Queue::Ready),
@@ -71,14 +71,14 @@ impl FlowStore {
         self.flow().as_hub().is_some_and(|flow| flow.writes)
     }
 
-    /// The flow's own items in this state, and its channel's requests.
+    /// How many items are in this state: the flow's own messages, and the requests of its channel.
     pub fn waiting(&self, state: ItemState) -> Result<u64> {
         let requests =
             state.queue().filter(|_| self.has_channel()).map_or(Ok(0), |queue| self.requests_in(queue))?;
         Ok(self.count(state.states())? + requests)
     }
 
-    /// Whether what it carries may have a field that is masked for the caller.
+    /// Whether the flow's items may hold a field that is masked for the caller.
     fn withholds(&self) -> bool {
         self.domains().any(|domain| self.repo.masker(self.model(), domain).hides_any())
     }
@@ -101,7 +101,8 @@ impl FlowStore {
         let (mut found, mut bytes) = (Vec::new(), 0);
         loop {
             let mut messages = self.own_messages(state, after, FEW_ROWS)?;
-            // Each state gives that many, and one may have more before the last of another.
+            // Two states are merged here, and each gave up to `FEW_ROWS`. Beyond that many in all, one state may have
+            // unread messages that sort before those of the other.
             messages.truncate(FEW_ROWS);
             let Some(last) = messages.last() else { return Ok(Page { items: found, next: None }) };
             after = last.sequence;
@@ -180,7 +181,7 @@ impl FlowStore {
 }
 
 impl Flows<'_> {
-    /// Keeps these flows from running.
+    /// Takes the leases of these flows, so that none of them runs until the result is dropped.
     pub(super) fn lease_on(&self, stores: &[FlowStore]) -> Result<Box<dyn Lease>> {
         let (mut lease, start) = (self.lease()?, Instant::now());
         for (name, store) in
@@ -196,7 +197,8 @@ impl Flows<'_> {
         Ok(lease)
     }
 
-    /// Notes who asked for a run. `run` is given the repository with the rights that a flow needs.
+    /// Writes to the audit log who asked for a run, and then calls `run`. A steward may start a run, but the flow
+    /// itself needs an admin's rights, so `run` is given the repository with those.
     pub fn run(
         &self,
         flow: &str,

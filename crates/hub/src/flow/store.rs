@@ -15,8 +15,8 @@ use serde_json::Value as Json;
 
 use crate::{Deployed, Error, NameKind, Repo, Result, WrongState, storage::RepoTransaction};
 
-/// One flow's books, under the model as it was when they were opened. Only the holder of the
-/// flow's lease writes in them, so what it has read stays true.
+/// What is stored for one flow, under the model that was deployed when this was opened. Only the holder of the flow's
+/// lease writes here, so what it has read stays true for its whole run.
 #[derive(Clone)]
 pub struct FlowStore {
     pub(super) repo: Repo,
@@ -59,7 +59,7 @@ impl FlowStore {
         &self.flow().name
     }
 
-    /// Those whose things it carries or names.
+    /// The domains that the flow reads, writes or looks up cross-references in.
     pub(super) fn domains(&self) -> impl Iterator<Item = &Domain> {
         let named = self
             .flow()
@@ -72,7 +72,8 @@ impl FlowStore {
             .filter_map(|name| self.model().domain_named(name))
     }
 
-    /// Direct flows with one subject share it, or two of them could each create the same thing.
+    /// The name of the lease that a run must hold. Direct flows with the same subject share one, since two of them
+    /// running at once could each create the same thing.
     pub fn lease_name(&self) -> String {
         let repo = self.deployed.deployment.repo.0;
         match &self.flow().kind {
@@ -108,7 +109,7 @@ impl FlowStore {
         Ok(self.read()?.messages(self.id, keys)?)
     }
 
-    /// In their order, from above a place.
+    /// The messages in this state whose `sequence` is above `after`, in that order.
     pub fn messages_in(&self, state: MessageState, after: i64, limit: usize) -> Result<Vec<Message>> {
         Ok(self.read()?.messages_in(self.id, state, after, limit)?)
     }

@@ -14,7 +14,8 @@ pub(crate) const SMALL_BATCH: u32 = 10;
 /// An idempotency key, and the digest of the entities that came with it.
 pub(super) type IdempotencyKey = (String, [u8; 32]);
 
-/// The batch that was sent under this key before, if any. The lock settles a race between two that use the key.
+/// The batch that was sent under this idempotency key before, if any. It locks the key, so that of two calls that use
+/// it at once, the second sees the first one's batch.
 pub(crate) fn sent_before(
     tx: &mut RepoTransaction<'_>,
     masker: Masker,
@@ -68,7 +69,7 @@ pub(super) fn enqueue(
     Ok(batch)
 }
 
-/// Counts the verdicts of a batch's next part.
+/// Counts the verdicts of a batch's next entities in it, and returns them as a part to be stored.
 pub(crate) fn advance(batch: &mut Batch, items: Vec<Verdict>, now: Moment) -> Part<Verdict> {
     let first = batch.next();
     batch.done += items.len() as u32;

@@ -55,7 +55,7 @@ impl<'j> BatchFilter<'j> {
         Ok(Self { repo, model: &deployed.model, query, period })
     }
 
-    /// Newest first. It is empty once the period is past.
+    /// The batches before this one, newest first. There are none once the query's period has been passed.
     fn before(&self, tx: &mut RepoTransaction<'_>, id: BatchId, limit: usize) -> Result<Vec<Batch>> {
         let batches = tx.batches_before(id, limit)?;
         let is_past = batches.first().is_some_and(|newest| self.period.starts_after(newest.received_at));
@@ -119,7 +119,7 @@ impl Journal<'_> {
         Ok((BatchSummary::of(masker, &batch), found.into_page()))
     }
 
-    /// A cheap question for those who wait. It fails rather than let them wait for work that is stuck.
+    /// A cheap check for callers that poll. If the domain's work is stuck it fails, so that they do not wait for ever.
     pub fn is_batch_done(&self, id: &str) -> Result<bool> {
         let (mut tx, deployed) = self.repo.read(Need::Nothing)?;
         let (batch, _) =
@@ -172,7 +172,9 @@ impl Journal<'_> {
             for batch in &batches {
                 let mut end =
                     cursor.filter(|cursor| cursor.batch == batch.id).map_or(batch.done, |at| at.position);
-                // Only an entity that waits, wholly or in part, can come to another outcome later.
+                // A batch counts first outcomes, and the query asks for the latest. Only an entity that was
+                // quarantined, ignored or rejected can come to another one later, so a batch with none of those can be
+                // skipped.
                 let may_have = |outcome| {
                     [outcome, Outcome::Quarantined, Outcome::Ignored, Outcome::Rejected]
                         .iter()

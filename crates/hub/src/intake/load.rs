@@ -196,7 +196,8 @@ impl Load<'_> {
     /// What the load put in quarantine and has not released again.
     fn list_quarantined(&mut self, tx: &mut RepoTransaction<'_>, after: EntryId) -> Result<()> {
         let (mut groups, first_batch) = (BTreeMap::new(), self.first_batch);
-        // An entity that was only sent again has kept its older entry.
+        // An entity that was already in quarantine and is sent again keeps its older entry, so the walk must then start
+        // at the first entry.
         let may_repeat = self.report.outcomes.contains_key(&Outcome::Quarantined);
         let is_ours =
             |entry: &&Entry| entry.id > after || entry.transaction.map(|sent| sent.batch) >= first_batch;
@@ -206,7 +207,7 @@ impl Load<'_> {
             EntryFilter { source: Some(self.source.id), ..EntryFilter::OPEN },
             |_, entries| {
                 for entry in entries.iter().filter(is_ours) {
-                    // Every entity might bring an unknown field of its own.
+                    // Unknown fields share one group, since each entity might bring a different one.
                     let field =
                         entry.problem.field.clone().filter(|name| self.domain.field_named(name).is_some());
                     groups

@@ -12,7 +12,7 @@ use crate::{Caller, Chunking, Error, Result, storage::RepoTransaction};
 
 /// What a load carries from one of its batches to the next.
 pub(crate) struct LoadState {
-    /// The entities that must wait for its end.
+    /// The entities that are held back until the end of the load.
     pub held: HeldBack,
     /// For a flow's read, how many rows said nothing new. They are in no batch.
     pub unchanged: Option<BTreeMap<Outcome, u64>>,
@@ -36,7 +36,7 @@ pub(crate) fn process_at_once(
     process_together(tx, domain, vec![incoming], load)?.pop().map(|(batch, _)| batch).ok_or_else(Error::bug)
 }
 
-/// The same for several senders, each with a batch of its own, in one run of the engine.
+/// As [`process_at_once`], for several senders' batches in one run of the engine.
 pub(super) fn process_together(
     tx: &mut RepoTransaction<'_>,
     domain: &Domain,
@@ -117,7 +117,8 @@ pub(crate) fn process_queued(
     Ok(true)
 }
 
-/// Ends the batches of a source or domain that the model no longer has. That loss was confirmed.
+/// Ends the queued batches of a source or domain that the model no longer has. The admin accepted that loss when
+/// deploying.
 pub(crate) fn abandon_queued(tx: &mut RepoTransaction<'_>, queued: Vec<Batch>) -> Result<bool> {
     let mut batches = queued.clone();
     for batch in &mut batches {

@@ -48,7 +48,8 @@ impl Intake<'_> {
         Ok(true)
     }
 
-    /// Drops the batches that have not been started, and returns their IDs. One that has been is finished as usual.
+    /// Drops the batches that have not been started, and returns their IDs. A batch that has been started is finished
+    /// as usual.
     pub fn cancel_batches(&self) -> Result<Vec<String>> {
         let (mut tx, deployed) = self.repo.write(Need::Send { source: self.source }, self.domain)?;
         let (domain, source) = deployed.sender(self.domain, self.source)?;

@@ -27,7 +27,8 @@ pub(crate) type SmallBatches = GroupCommit<(String, String), Sent, SharedOutcome
 
 #[derive(Clone)]
 pub(crate) struct Sent {
-    /// With the rights of whoever sent it, which the leader of its group may lack or exceed.
+    /// The repository with its sender's rights. The leader of the group commit may have other rights, so its own are
+    /// not used.
     repo: Repo,
     source: String,
     parts: Vec<Vec<RawEntity>>,
@@ -67,7 +68,8 @@ impl Intake<'_> {
                 let accepted = tx.map_err(Error::from).and_then(|tx| self.accept(tx, all));
                 match accepted.map(|(tx, batches)| tx.commit().map(|()| batches)) {
                     Ok(Ok(batches)) => batches.into_iter().map(Ok).map(answered).collect(),
-                    // The commit may have happened, so none is sent again unasked.
+                    // The commit may have happened, so sending each batch again alone could process it twice. Every
+                    // sender gets the error.
                     Ok(Err(Error::Store(error))) => {
                         (0..count).map(|_| answered(Err(error.clone().into()))).collect()
                     }
@@ -79,7 +81,8 @@ impl Intake<'_> {
         shared.ok_or_else(Error::bug)
     }
 
-    /// Gives each one's batch, in order. A refusal of any fails them all, and so does one key on two of them.
+    /// Returns a batch for each sender, in order. If any is refused they all fail, and so they do if two have the same
+    /// idempotency key.
     fn accept<'t>(
         &'t self,
         tx: Transaction<'t>,

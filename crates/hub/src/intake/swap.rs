@@ -11,7 +11,8 @@ impl Intake<'_> {
     /// Returns the ID of the entity's record.
     pub fn swap_entity_id(&self, old: &str, new: &str) -> Result<String> {
         self.repo.check_may_send(self.source)?;
-        // A queued entity under the old ID would come too late, and make a duplicate.
+        // An entity that is still queued under the old ID would find no link after the swap, and would make a
+        // duplicate.
         if !self.finish_queue()? {
             return Err(WrongState::PausedWithQueue { name: self.source.into() }.into());
         }

@@ -70,7 +70,7 @@ impl Maintenance<'_> {
         Ok(total)
     }
 
-    /// Two nodes that removed the same rows in different orders could deadlock.
+    /// Only one node prunes at a time. Two that removed the same rows in different orders could deadlock.
     fn pruning(&self) -> Result<RepoTransaction<'_>> {
         let (mut tx, _) = self.repo.write_ungrouped(Need::Admin)?;
         tx.lock(Lock::Name("pruning"), LockWait::Forever)?;

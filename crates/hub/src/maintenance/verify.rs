@@ -22,7 +22,8 @@ impl Maintenance<'_> {
         found.add("the database", tx.integrity_faults()?);
         let cascading = tx.domains_with_wakes()?;
         for domain in &deployed.model.domains {
-            // What an unfinished cascade has yet to reach is behind for a good reason.
+            // While a cascade is unfinished, some records are rightly behind, so the check for missed wake-ups is
+            // skipped.
             let is_settled = domain.group.iter().all(|id| !cascading.contains(id));
             let (mut expected, mut versions, mut words) = (Ledger::default(), 0, 0);
             walk(&mut tx, domain.id, |tx, records, entries| {

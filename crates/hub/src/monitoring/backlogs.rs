@@ -13,11 +13,11 @@ use crate::{
     view::{Age, Backlog, BacklogKind, HourOfTraffic, QueueAge},
 };
 
-/// A list that is not in the order of age has this many looked at.
+/// Where a list is not in the order of age, the oldest is estimated from this many of its items.
 const SAMPLE: usize = 50;
 
 impl Monitor<'_> {
-    /// Those that are not empty.
+    /// Every backlog that is not empty, in the domains that the caller may read.
     pub fn backlogs(&self) -> Result<Vec<Backlog>> {
         let ((mut tx, deployed), mut backlogs) = (self.repo.read(Need::Overview)?, Vec::new());
         for domain in deployed.model.domains.iter().filter(|domain| self.repo.may_read(domain)) {

@@ -23,7 +23,7 @@ const DEPTH_ALONE: usize = 100;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Blocker {
-    /// This record's copy in this destination.
+    /// This record's replica in this destination.
     Replica(RecordId, SourceId),
     /// An entity that has no live record, and its ID as it was spelt.
     Entity(EntityKey, String),
@@ -107,8 +107,9 @@ impl Records<'_> {
         Ok(Page { items, next })
     }
 
-    /// A cursor names a record and one of its references. The index's own key is a hash of an ID that may be masked.
-    /// If that reference has resolved since, the list starts again.
+    /// The place in the index of pending references that a cursor stands for. The cursor names a record and one of its
+    /// references, and not the index's own key, which is a hash of an ID that may be masked. If that reference has
+    /// resolved since, the list starts again.
     fn pending_cursor(
         &self,
         tx: &mut RepoTransaction<'_>,

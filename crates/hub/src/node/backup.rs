@@ -20,7 +20,8 @@ impl Hub {
         self.upgrade().map(|()| rows)
     }
 
-    /// Keeps a copy from giving out the IDs that its original goes on to give. A backup needs it too, since it can be opened as it is.
+    /// Keeps a copy from giving out the same IDs as its original goes on to give. A backup needs this too, since it can
+    /// be opened as it is.
     fn start_new_id_ranges(&self, copy: &mut Transaction<'_>) -> Result<(), StoreError> {
         for domain in copy.domain_tags()? {
             let mut ledger = copy.ledger(domain).map_err(|fault| StoreError::Damaged(fault.to_string()))?;

@@ -192,7 +192,8 @@ impl Hub {
     }
 }
 
-/// What these locks guard is valid between any two statements, so a panic elsewhere spoils nothing.
+/// Ignores poisoning. What these locks guard is valid between any two statements, so a panic cannot leave it half
+/// changed.
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -24,7 +24,8 @@ pub struct Chunking {
     /// A chunk is the parts of one run of the engine. It takes no further part once it is past any of these.
     pub chunk_parts: usize,
     pub chunk_time: Duration,
-    /// In place of that, while other writers have lately had to wait. Writing a chunk takes about twice as long again.
+    /// Replaces `chunk_time` while other writers have lately had to wait. Writing a chunk takes about twice as long
+    /// again.
     pub shared_chunk_time: Duration,
     /// How long a load into SQLite may put several chunks in one commit, while no other writer waits.
     pub longest_commit: Duration,
@@ -32,7 +33,7 @@ pub struct Chunking {
     pub cascade: usize,
 }
 
-/// All that the hub takes from the world but its database, so that a simulation can stand in for it.
+/// The hub's clock and randomness, behind a trait so that a simulation can replace them and plant crashes.
 pub trait Runtime: Send + Sync {
     fn now(&self) -> Moment {
         jiff::Timestamp::now().into()
@@ -43,7 +44,7 @@ pub trait Runtime: Send + Sync {
         rand::random()
     }
 
-    /// If so, the call that is committing fails there, as it would for a process that was killed.
+    /// Whether to fail the commit at this point, as if the process had been killed there.
     fn crashes_at(&self, _point: CommitPoint) -> bool {
         false
     }

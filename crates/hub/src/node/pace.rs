@@ -1,5 +1,5 @@
-//! How much bulk work goes into a commit. In SQLite a commit writes each index page that it has touched, and random keys
-//! touch them all, so long ones are much faster. They also keep other writers waiting.
+//! How much bulk work goes into a commit. In SQLite a commit writes each index page that it has touched, and random
+//! keys touch them all, so long ones are much faster. They also keep other writers waiting.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use crate::Result;
 
 /// For how long after another writer has had to wait chunks stay short.
 const CONTENTION_MEMORY: Duration = Duration::from_secs(60);
-/// A commit lasts no more than this share of the time for which a load has run.
+/// A load's transaction may last for the time that the load has run, divided by this.
 const SHARE: u32 = 3;
 
 impl Hub {

@@ -30,7 +30,7 @@ enum Task {
     Batches(SourceId),
 }
 
-/// This node's memory of its work. Losing it costs only fairness.
+/// What this node remembers between jobs. None of it is stored, since losing it costs only fairness.
 #[derive(Default)]
 pub(super) struct SchedulerState {
     last_bulk_job: Option<Job>,

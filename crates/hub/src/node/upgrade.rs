@@ -6,7 +6,7 @@ use crosstie_store::{RepoId, Transaction};
 use super::Hub;
 use crate::{Caller, Repo, Result, deploy::rebuild_indexes, storage::RepoTransaction};
 
-/// The note of a repository whose records have their sketches. 0.1.0 made none.
+/// The name of the note that says that a repository's records have their sketches. Release 0.1.0 made no sketches.
 const SKETCHED: &str = "sketched";
 
 pub(crate) fn note_as_current(tx: &mut Transaction<'_>, repo: RepoId) -> Result<()> {

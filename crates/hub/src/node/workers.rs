@@ -71,7 +71,7 @@ fn work(hub: &Hub, stopping: &Arc<AtomicBool>) {
 fn watch(hub: &Hub, stopping: &Arc<AtomicBool>) {
     let relay = || -> Result<()> {
         let mut watcher = hub.0.store.watch()?;
-        // Whatever was committed while nobody was watching.
+        // Something may have been committed before the watch began, so the waiters are woken once.
         hub.announce();
         while !stopping.load(Ordering::SeqCst) {
             if watcher.wait(WATCH_SLICE)? {

@@ -13,7 +13,8 @@ use crate::{Result, storage::RepoTransaction};
 pub const PAGE_BYTES: usize = 8 << 20;
 /// How much of a list is read at once.
 pub(crate) const READ_LIMIT: Limit = Limit { rows: 256, bytes: PAGE_BYTES };
-/// The same for rows that are read by their IDs, where nothing can end the read once it is large.
+/// How many rows are read at once by their IDs. It is small, since such a read cannot stop early when the rows prove
+/// large.
 pub(crate) const FEW_ROWS: usize = 32;
 
 /// Gives the record of each ID in turn, until `visit` has seen enough.
@@ -106,7 +107,8 @@ pub(crate) struct PageBuilder<C, T> {
     limits: SearchLimits,
     /// Everything up to here has been dealt with.
     reached: Option<C>,
-    /// It has cost enough, or nobody waits for it. The next row ends it, so a last one still gives no `next`.
+    /// The page has cost enough, or its client has left. It ends only when one more row is offered, so that the last
+    /// page of a list still has no `next`.
     is_cut_short: bool,
     is_over: bool,
 }

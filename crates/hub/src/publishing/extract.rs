@@ -31,7 +31,8 @@ struct Offer<'m> {
 
 type Offers<'m> = BTreeMap<DomainId, Offer<'m>>;
 
-/// A record that is selected. For a relationship, with the place in the selection of the end that led to it.
+/// A selected record, with the index in the selection of what led to it: its own ID, or for a relationship one of its
+/// ends.
 type Selected = (usize, RecordId);
 
 impl Publishing<'_> {
@@ -198,7 +199,8 @@ impl ExtractBuilder<'_> {
         Ok(taken)
     }
 
-    /// Points the record at what its pointers now stand for, which are the next of `targets`, and adds those.
+    /// Replaces the IDs that the record points to by their survivors, which are the next items of `targets`, and adds
+    /// those records to the extract.
     fn relate(
         &mut self,
         tx: &mut RepoTransaction<'_>,

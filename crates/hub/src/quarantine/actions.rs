@@ -45,7 +45,8 @@ impl EntryAction {
     }
 }
 
-/// For the audit log. A name that the model lacks could be anything, a value included.
+/// The edited fields, for the audit log. Names that the model lacks are left out, since such a name could be anything,
+/// even a masked value.
 pub(crate) fn field_names(domain: &Domain, edits: &RawEntity) -> String {
     let named = domain.fields.iter().filter(|field| edits.get(&field.name).is_some());
     named.map(|field| field.name.as_str()).collect::<Vec<_>>().join(", ")
@@ -57,7 +58,7 @@ impl Quarantine<'_> {
         let (domain, id) = entry_named(&deployed, name)?;
         tx.lock_group(domain)?;
         let (entry, engine_action) =
-            (stored_entry(&mut tx, id)?, self.to_engine_action(&mut tx, domain, action)?);
+            (stored_entry(&mut tx, id)?, self.engine_action_for(&mut tx, domain, action)?);
         let verdict = tx.decide(domain, |engine| Ok(engine.act_on_entry(id, &engine_action)?))?;
         let resolved = stored_entry(&mut tx, id)?.resolved;
         let resolution = resolved.ok_or_else(|| Error::Internal(format!("entry {id} is still open")))?.how;
@@ -84,7 +85,7 @@ impl Quarantine<'_> {
             let (mut tx, deployed) = self.repo.write(Need::Steward, domain)?;
             let (domain, filter) = query.filter(&deployed, domain)?;
             check_fits_many_entries(query, action)?;
-            let engine_action = self.to_engine_action(&mut tx, domain, action)?;
+            let engine_action = self.engine_action_for(&mut tx, domain, action)?;
             let (after, last) = id_range(&mut tx, domain, report.next.as_deref())?;
             let mut entries = tx.entries_after(after, filter, self.repo.hub.chunking().part_entities)?;
             entries.retain(|entry| entry.id <= last);
@@ -107,7 +108,7 @@ impl Quarantine<'_> {
         }
     }
 
-    fn to_engine_action(
+    fn engine_action_for(
         &self,
         tx: &mut RepoTransaction<'_>,
         domain: &Domain,
@@ -172,7 +173,8 @@ fn check_fits_many_entries(query: &EntryQuery, action: &EntryAction) -> Result<(
     }
 }
 
-/// The entries above the first ID, up to the second. An entity that fails again gets an entry beyond that.
+/// The entries that a bulk action has left to do: those above the first ID, up to and including the second. An entity
+/// that is quarantined again gets a new entry beyond that range, so the action cannot loop.
 fn id_range(
     tx: &mut RepoTransaction<'_>,
     domain: &Domain,

@@ -1,4 +1,5 @@
-//! The entities that the hub could not decide about: lists of them here, and what a steward does about them beside.
+//! Quarantine entries: the entities that the hub could not decide about. This file lists them, and `actions` resolves
+//! them.
 
 mod actions;
 mod review;
@@ -47,7 +48,7 @@ impl EntryQuery {
         Ok((deployed.domain(domain)?, filter))
     }
 
-    /// The store tests the rest.
+    /// Tests the query's `field`. The store tests its other parts.
     fn has_field(&self, entry: &Entry) -> bool {
         self.field.is_none() || self.field.as_deref() == entry.problem.field.as_deref()
     }

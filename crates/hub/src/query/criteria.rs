@@ -27,7 +27,8 @@ pub struct RecordQuery {
     /// A CEL expression of the fields, such as `city == "Lima" && age > 30`.
     pub filter: Option<String>,
     pub tag: Option<String>,
-    /// Only these records. The ID of a merged record stands for its survivor, and one that names nothing is passed over.
+    /// Only these records. The ID of a merged record stands for its survivor, and one that names nothing is passed
+    /// over.
     pub ids: Option<Vec<String>>,
     #[serde(default)]
     pub criteria: Vec<Criterion>,

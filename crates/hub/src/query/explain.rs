@@ -1,4 +1,4 @@
-//! Gathers the story of one entity, or of one record.
+//! Explains one entity, or where one record's values came from.
 
 use crosstie_engine::{
     Facts, Life, Link, LinkOrigin, Need, Progress, Record, Replica, ReplicaState, SourceState,
@@ -144,7 +144,7 @@ fn fields(masker @ Masker { model, domain, .. }: Masker, record: &Record) -> Vec
     domain.fields.iter().filter_map(describe).collect()
 }
 
-/// One for each of the source's copies of the record, or one that says why there is none.
+/// A status for each of the source's replicas of the record, or one that says why it has none.
 pub(crate) fn destination_statuses(
     masker: Masker,
     record: &Record,

@@ -12,7 +12,7 @@ pub enum Holding {
     NoRecord,
     /// Since then its record has ended, or its link has been taken away or is to another record.
     Parted,
-    /// What it could send to say so, which would change no value.
+    /// An entity that the source could send to claim the record, and that would change none of its values.
     Entity {
         entity: RawEntity,
         is_linked: bool,

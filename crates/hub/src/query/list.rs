@@ -1,7 +1,7 @@
 //! Lists the records that a query selects.
 //!
-//! In the order in which records are stored, a page ends once it has cost enough, so it may be short. Any other order, and
-//! a total, need every matching record. No index keeps values in order, since each would slow every write, so the
+//! In the order in which records are stored, a page ends once it has cost enough, so it may be short. Any other order,
+//! and a total, need every matching record. No index keeps values in order, since each would slow every write, so the
 //! domain is scanned and the first positions after the cursor are kept in a heap of bounded size.
 
 use std::{

@@ -1,7 +1,7 @@
 //! Finds and reads records. The API, the command line, the console and DataHub's routes all use this one query engine.
 //!
-//! A [`RecordQuery`] is checked into a `CompiledQuery`, which chooses an index. A `Scan` reads candidates by that index,
-//! the compiled query tests each in full, and `list` makes pages of those that pass.
+//! A [`RecordQuery`] is checked into a `CompiledQuery`, which chooses an index. A `Scan` reads candidates by that
+//! index, the compiled query tests each in full, and `list` makes pages of those that pass.
 
 mod check;
 mod compiled;

@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{Repo, Result, access::Masker};
 
-/// Texts that agree this far are in the order of their records. That bounds the length of a cursor.
+/// Only this many bytes of a text are sorted by, which bounds the length of a cursor. Texts that agree so far are in
+/// the order of their records.
 const TEXT_BYTES: usize = 128;
 
 /// A record's sort keys and then its ID, as bytes that compare in the order of the list and can stand in a cursor.

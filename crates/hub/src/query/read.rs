@@ -39,7 +39,7 @@ impl Records<'_> {
         let time = parse_time("as_of", as_of)?;
         let mut versions = versions(&mut tx, &record, 0, usize::MAX)?;
         versions.retain(|version| version.stamp.at <= time);
-        let then = versions.last().ok_or_else(|| Missing::NotYetCreated { record: record.id, time })?;
+        let then = versions.last().ok_or(Missing::NotYetCreated { record: record.id, time })?;
         Ok(view.rewound_to(self.repo.masker(&deployed.model, domain), then))
     }
 

@@ -1,4 +1,5 @@
-//! Reads the records that a query may match, a few at a time and in the order of their IDs, by an index if there is one.
+//! Reads the records that a query may match, a few at a time and in the order of their IDs, by an index if there is
+//! one.
 
 use std::collections::VecDeque;
 
@@ -13,7 +14,7 @@ use crate::{
     storage::{RepoTransaction, records_under},
 };
 
-/// So few records are read sooner than another word's pages.
+/// With this few candidates left, reading their records is cheaper than reading the index for another word.
 const FEW_CANDIDATES: usize = 4;
 const MAX_STEMS: usize = 6;
 /// The first look at the search index takes in one block, so that a common word is answered from there. Each further
@@ -142,7 +143,8 @@ fn blocks_in_use(tx: &mut RepoTransaction<'_>, domain: DomainId) -> Result<Vec<u
     Ok(ledger.record_serials().flat_map(|run| block_of(run.start())..=block_of(run.end())).collect())
 }
 
-/// Those that may have every stem. The one that proves rarest is moved to the front, for the next blocks.
+/// The records of these blocks that may have every stem. The stem that proves rarest is moved to the front, so that it
+/// is tried first in the next blocks.
 fn candidates(
     masker: Masker,
     tx: &mut RepoTransaction<'_>,

@@ -13,7 +13,8 @@ use crate::{
     view::{ResultView, StagedView},
 };
 
-/// Its batch, above the place that it first had there. It stays the same while other entities leave.
+/// A staged entity's ID: its batch in the high 32 bits, and its original position there in the low ones. It stays the
+/// same when other entities are taken out of the batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StagedId(pub i64);
 
@@ -37,7 +38,7 @@ impl FromStr for StagedId {
     }
 }
 
-/// Those of the entities that are still in the batch, in order, each with its first place.
+/// The IDs of the entities that are still in the batch, in order, each with its original position.
 fn ids_in(batch: &Batch) -> impl Iterator<Item = (StagedId, u32)> {
     let places =
         (0..u32::MAX).filter(|place| batch.gaps.binary_search(place).is_err()).take(batch.size as usize);
@@ -108,7 +109,8 @@ impl StagingArea<'_> {
     }
 }
 
-/// Closes up the batch where the chosen entities were, a part at a time.
+/// Removes the chosen entities from a staged batch, and moves the others up to close the gaps. With `into`, the removed
+/// ones are appended to that batch. Returns how many there were.
 fn take_out(
     tx: &mut RepoTransaction<'_>,
     batch: &Batch,

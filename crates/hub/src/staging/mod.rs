@@ -90,7 +90,8 @@ impl StagingArea<'_> {
     /// Adds a batch. Its results are those that it would have had if it alone had been sent.
     pub fn add(&self, submission: Submission) -> Result<BatchView> {
         let Submission { entities, idempotency_key, .. } = submission;
-        // No header can hold a line break, so this is no key of a batch that was really sent.
+        // The area's name and a line break are put before the key. No HTTP header can hold a line break, so this never
+        // equals the key of a batch that was really sent.
         let key = idempotency_key.map(|key| (format!("{}\n{key}", self.name), digest_of(&entities)));
         self.write(|mut tx, area| {
             if let Some(key) = &key
@@ -105,7 +106,7 @@ impl StagingArea<'_> {
         })
     }
 
-    /// The same for any number of entities. Nothing is staged unless all can be read.
+    /// As [`Self::add`], for a stream of any length. Nothing is staged unless every entity can be read.
     pub fn add_all<E>(
         &self,
         entities: impl Iterator<Item = Result<RawEntity, E>>,
@@ -203,7 +204,8 @@ fn try_out(tx: &mut RepoTransaction<'_>, area: &Area, batches: &mut [Batch]) -> 
             let mut verdicts = engine.ingest(domain, area.source, first, &entities)?;
             let changes = engine.finish()?;
             for verdict in &mut verdicts {
-                // These IDs will be given to other things.
+                // The trial is rolled back, so the IDs of its new records and entries will be given to others, and must
+                // not be shown.
                 verdict.record.take_if(|record| *record > newest);
                 let place = verdict
                     .entry

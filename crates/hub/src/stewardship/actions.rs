@@ -84,7 +84,8 @@ impl Stewardship<'_> {
             (*action == RecordAction::Purge).then(|| HeldFlows::take(self.repo, self.domain)).transpose()?;
         let (mut tx, deployed) = self.repo.write(Need::Steward, self.domain)?;
         let masker @ Masker { domain, .. } = self.repo.masker(&deployed.model, deployed.domain(self.domain)?);
-        // These find what refers to a record by the index, which is behind while a cascade is unfinished.
+        // These actions use the index to find what refers to a record, and the index is behind while a cascade is
+        // unfinished.
         let moves_references =
             !matches!(action, RecordAction::Edit(_) | RecordAction::EndDate | RecordAction::Unlink(_));
         if moves_references {
@@ -146,7 +147,7 @@ impl Stewardship<'_> {
             .ok()
             .filter(|id: &ConflictId| id.domain() == domain.id && given_out.contains(&id.serial()));
         let id = id.ok_or_else(|| Error::unknown_id("conflict", name))?;
-        let conflict = tx.conflict(id)?.ok_or_else(|| WrongState::ConflictSettled { conflict: id })?;
+        let conflict = tx.conflict(id)?.ok_or(WrongState::ConflictSettled { conflict: id })?;
         let verb = tx.decide(domain, |engine| {
             Ok(match action {
                 ConflictAction::PutBack => engine.put_back(&conflict).map(|()| "put_back_conflict")?,
@@ -160,7 +161,8 @@ impl Stewardship<'_> {
     }
 }
 
-/// The record with just this ID. An action on the ID of a merged one is refused, not passed to the survivor.
+/// The record with exactly this ID, provided that it is at the expected version. The ID of a merged record does not
+/// lead to its survivor, since the steward has not seen that one.
 fn record_at_version(
     tx: &mut RepoTransaction<'_>,
     masker: Masker,

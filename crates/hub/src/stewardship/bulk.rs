@@ -9,8 +9,8 @@ use super::Stewardship;
 use crate::{Deployed, Invalid, RecordQuery, Records, Result, query::CompiledQuery};
 
 impl Stewardship<'_> {
-    /// Returns how many there were. A query that would select every record is refused, since that is what a forgotten or
-    /// blank parameter comes to.
+    /// End-dates the selected records, and returns how many there were. A query that selects every record is refused,
+    /// since a forgotten or blank parameter would have that effect.
     pub fn end_date_all(&self, query: &RecordQuery) -> Result<u64> {
         self.repo.check(Need::Steward)?;
         if query.end_dated {

@@ -1,4 +1,4 @@
-//! What an action would come to. The real rules run on one snapshot, and what they decide is thrown away.
+//! Previews an action. The real rules run on one snapshot, and what they decide is thrown away.
 
 use crosstie_engine::Need;
 

@@ -48,7 +48,8 @@ impl Stewardship<'_> {
         tx.clear_domain(domain.id)?;
         tx.put_ledger(domain.id, &ledger)?;
         flows.start_over(&mut tx, domain)?;
-        // The deletes of parents may have waited for the cleared records.
+        // A parent's delete may have been held because cleared records required it, so the parents' domains are
+        // revisited too.
         let parents = model
             .domains
             .iter()
@@ -61,7 +62,8 @@ impl Stewardship<'_> {
         Ok(records)
     }
 
-    /// The erasure has been committed, so a failure here is no reason to say that it was not.
+    /// Removes the copies of erased values from the database's write log. The erasure has been committed by now, so a
+    /// failure here is only logged.
     pub(crate) fn truncate_write_log(&self) {
         if let Err(error) = self.repo.hub.store().truncate_write_log() {
             tracing::warn!("erased values may still be in the database's log: {error}");
@@ -69,7 +71,7 @@ impl Stewardship<'_> {
     }
 }
 
-/// A processed batch keeps no entities. One that is queued or staged does.
+/// Erases the record's entities from queued and staged batches. A processed batch keeps no entities.
 fn erase_from_batches(tx: &mut RepoTransaction<'_>, domain: &Domain, erasure: &Erasure) -> Result<()> {
     let mut batches = tx.staged(domain.id)?;
     for source in &domain.sources {

@@ -24,8 +24,8 @@ pub(crate) fn records_under(tx: &mut RepoTransaction<'_>, probe: Probe, limit: u
     Ok(tx.records(&ids)?.into_iter().flatten().collect())
 }
 
-/// For an ID that only has to be looked up. The key is trimmed. The ID keeps any padding, since a flow may have to write
-/// it back.
+/// The identity of an ID that is only looked up, and so need not be valid. Its key is made from the trimmed ID. The ID
+/// itself keeps any padding, since a flow may have to write it back.
 pub fn identity_of(source: &Source, entity_id: &str) -> Identity {
     let id = entity_id.trim();
     Identity { id: entity_id.into(), key: source.key_of(id).unwrap_or_else(|_| id.into()) }
@@ -44,7 +44,8 @@ pub(crate) fn linked(
     Ok(linked_records(tx, domain, source, &[id.into()])?.pop().flatten())
 }
 
-/// A source that only receives knows each record by the record's own ID.
+/// The record that each of a source's IDs is linked to, after any merges. A source that only receives has no links, and
+/// knows each record by the record's own ID.
 pub(crate) fn linked_records(
     tx: &mut RepoTransaction<'_>,
     domain: &Domain,
@@ -75,6 +76,7 @@ pub(crate) fn survivors(
     Ok(records)
 }
 
+/// Up to `limit` of the record's versions above the number `after`, the present one included.
 pub(crate) fn versions(
     tx: &mut RepoTransaction<'_>,
     record: &Record,
@@ -86,7 +88,8 @@ pub(crate) fn versions(
     Ok(versions)
 }
 
-/// For an ID that is about to be stored, and so is held to the limits. `name` is what the caller knows it as.
+/// The identity of an ID that is about to be stored, and so must be within the limits. `name` is the parameter that it
+/// came in, for the error.
 pub(crate) fn new_identity(
     source: &Source,
     name: &'static str,

@@ -23,7 +23,8 @@ const WAKES_PER_CHUNK: usize = 2000;
 /// needs no such lock, but it is asked for there too, so that a forgotten one fails every test and not just a race on
 /// PostgreSQL.
 ///
-/// It is handed out with a second pointer to its model, so that a caller can hold a `&Domain` while it reads and writes.
+/// It is handed out with a second pointer to its model, so that a caller can hold a `&Domain` while it reads and
+/// writes.
 pub(crate) struct RepoTransaction<'r> {
     repo: &'r Repo,
     tx: Transaction<'r>,
@@ -34,7 +35,8 @@ pub(crate) struct RepoTransaction<'r> {
 enum Locks {
     /// A deployment may commit at any time, so nothing that the engine decides can be written.
     None,
-    /// The model holds still, and these groups of domains have no other writer. Each is named by its first domain.
+    /// No deployment can commit, and these groups of domains have no other writer. Each group is named by its first
+    /// domain.
     Groups(Vec<DomainId>),
     /// The repository has no other writer.
     Deployment,
@@ -66,8 +68,8 @@ impl Repo {
         Ok((tx, deployed))
     }
 
-    /// Opens a transaction in which the model holds still. It is for work that changes no record, or that has yet to
-    /// learn which groups to lock.
+    /// Opens a transaction during which no deployment can commit. It is for work that changes no record, or that has
+    /// yet to learn which groups to lock.
     pub(crate) fn write_ungrouped(&self, need: Need) -> Result<Opened<'_>> {
         self.check(need)?;
         let mut tx = self.hub.store().write_in(&self.name)?;
@@ -88,8 +90,8 @@ impl<'r> RepoTransaction<'r> {
         has_model.then(|| Self::open(repo, tx, Locks::Groups(Vec::new()))).transpose()
     }
 
-    /// For accepting batches, which goes on during a deployment. With `may_process`, and no deployment under way, it can
-    /// also lock a group.
+    /// For accepting batches, which goes on during a deployment. With `may_process`, and no deployment under way, it
+    /// can also lock a group.
     pub fn for_intake(repo: &'r Repo, mut tx: Transaction<'r>, may_process: bool) -> Result<Opened<'r>> {
         let has_model = may_process && tx.lock(Lock::Model(&repo.name), LockWait::Never)?;
         tx.lock(Lock::Intake(&repo.name), LockWait::Forever)?;

@@ -40,7 +40,8 @@ pub(crate) fn walk_entries<'s>(
     Ok(())
 }
 
-/// Gives the record of each request that counts in these queues. Says whether `visit` has ended the walk.
+/// Visits the record of each request in these queues for which `counts` holds. Returns whether `visit` ended the walk
+/// early.
 pub(crate) fn walk_requests(
     tx: &mut RepoTransaction<'_>,
     (domain, source): (&Domain, &Source),

@@ -8,7 +8,7 @@ use crosstie_model::{DomainId, Import, Model, ModelErrors, ModelProblem, Subscri
 use super::lock_position;
 use crate::{Caller, Deployed, Error, Forbidden, Repo, Result, storage::RepoTransaction};
 
-/// Those that are new, or that ask more or other things of their publishers.
+/// The subscriptions that are new, or that ask for more or for other things than before.
 fn declared<'m>(earlier: &Model, later: &'m Model) -> impl Iterator<Item = &'m Subscription> {
     let is_known = |new: &Subscription| {
         earlier.subscription_named(&new.name).is_some_and(|old| new.asks_the_same_as(old))
@@ -16,7 +16,8 @@ fn declared<'m>(earlier: &Model, later: &'m Model) -> impl Iterator<Item = &'m S
     later.subscriptions.iter().filter(move |new| !is_known(new))
 }
 
-/// Within one hub no token stands between the two, so the declaration is the grant.
+/// Within one hub a subscription reads its publisher without a token. Declaring it is what grants that access, so the
+/// caller must be an admin of both repositories.
 pub(crate) fn check_authority(repo: &Repo, earlier: &Model, later: &Model) -> Result<()> {
     let mut local = declared(earlier, later).filter(|subscription| subscription.remote.is_none());
     match local.find(|subscription| !repo.caller.grant.covers(&subscription.publisher)) {
@@ -30,8 +31,8 @@ pub(crate) fn check_authority(repo: &Repo, earlier: &Model, later: &Model) -> Re
     }
 }
 
-/// Holds the subscriptions that a model declares against their publishers, and returns warnings. It runs
-/// before the deployment takes its locks, which must not wait for another hub.
+/// Checks the subscriptions that a model declares against their publishers, and returns warnings. It runs before the
+/// deployment takes its locks, so that no writer has to wait for another hub's answer.
 pub(crate) fn check_subscriptions(repo: &Repo, text: &str) -> Result<Vec<String>> {
     let deployed = repo
         .model()
@@ -75,7 +76,7 @@ pub(crate) fn check_subscriptions(repo: &Repo, text: &str) -> Result<Vec<String>
     Ok(warnings.iter().map(ToString::to_string).collect())
 }
 
-/// Records that came back to their own domain would come in as new ones, without end.
+/// Finds an import that leads back to its own domain. Its records would come in again as new ones, without end.
 fn import_cycle(repo: &Repo, later: &Model, subscription: &Subscription) -> Option<ModelProblem> {
     if subscription.remote.is_some() {
         return None;
@@ -120,7 +121,8 @@ fn publishers_of<'m>(model: &'m Model, domain: &str) -> impl Iterator<Item = (Te
     })
 }
 
-/// Forgets how far the imports had got whose links are going. `is_kept` says which stay.
+/// Forgets the progress of the imports whose links are being removed, so that they start again. `is_kept` says which
+/// imports are not affected.
 pub(crate) fn retire_imports(
     tx: &mut RepoTransaction<'_>,
     subscription: &Subscription,

@@ -1,4 +1,4 @@
-//! Who takes the turns: a thread for each subscription under `serve`, or a caller who waits for them.
+//! Runs subscriptions: on a thread for each under `serve`, or on the thread of a caller who waits for them.
 
 use std::{
     collections::HashMap,
@@ -57,7 +57,7 @@ fn follow(repo: &Repo, name: &str, stopping: &AtomicBool) -> bool {
     let Ok(subscriber) = repo.subscription(name).runner() else { return false };
     match subscriber.take_turn(Urgency::Routine) {
         Ok(Turn::Moved(_)) => {}
-        // Two nodes would only read everything twice.
+        // Another node is following it. This one backs off, since both would only read the same things.
         Ok(Turn::Overtaken) => thread::sleep(PAUSE * 3),
         Ok(Turn::Idle) if subscriber.wait_for_remote_events() => {}
         Ok(Turn::Idle) | Err(_) => {
@@ -86,7 +86,8 @@ impl Subscriber {
 }
 
 impl Subscribing<'_> {
-    /// Whoever sets a turn going, its batches are the subscription's own.
+    /// The subscription with full rights and under its own name, so that its batches show it as their sender, whoever
+    /// started the turn.
     fn runner(&self) -> Result<Subscriber> {
         let Self { repo, subscription } = *self;
         repo.hub
@@ -120,8 +121,8 @@ impl Subscribing<'_> {
     }
 }
 
-/// Only its publisher knows whether a subscription has more to do, so this takes a turn of each.
-/// One that fails has nothing that can be processed.
+/// Takes a turn of each subscription, since only its publisher knows whether it has more to do. A failing subscription
+/// counts as idle.
 pub(crate) fn are_subscriptions_idle(repo: &Repo) -> Result<bool> {
     let mut is_idle = true;
     for name in repo.model()?.subscription_names() {

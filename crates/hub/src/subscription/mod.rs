@@ -1,5 +1,5 @@
-//! A subscriber's side of a subscription. The publisher is read outside any transaction. What the engine then
-//! orders goes in as batches of the subscription's source, in one commit with the position that it leads to.
+//! A subscriber's side of a subscription. The publisher is read outside any transaction. The entities that the engine
+//! decides to import then go in as batches of the subscription's source, in one commit with the new position.
 
 mod declare;
 mod follow;
@@ -84,7 +84,7 @@ impl Subscriber {
         domains
     }
 
-    /// A transaction in which these groups and the position are this caller's. None if the model has changed.
+    /// A transaction that has locked these groups and the subscription's position. None if the model has changed.
     fn write(&self, groups: &[&Domain]) -> Result<Option<RepoTransaction<'_>>> {
         let (mut tx, deployed) = self.repo.write_ungrouped(Need::Nothing)?;
         if deployed.deployment != self.deployed.deployment {

@@ -38,7 +38,7 @@ impl Publisher for Repo {
     }
 }
 
-/// To the subscriber's callers, "no repository" would be about their own.
+/// Rewords a missing publisher. The subscriber's callers would take "no repository" to be about their own.
 fn as_publisher_error(error: Error) -> Error {
     if let Error::NoRepository(_) = error { Error::Publisher(error.to_string()) } else { error }
 }

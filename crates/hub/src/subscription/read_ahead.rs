@@ -6,12 +6,13 @@ use crosstie_engine::subscription::{Enquiry, Extract, Position};
 
 use super::Subscriber;
 
-/// The feed would correct what is older, but only once the catch-up has ended.
+/// An older read is thrown away. The feed would correct its stale values, but only after the whole catch-up.
 const MAX_AGE: Duration = Duration::from_secs(5);
 
-/// Losing it costs only a second read.
+/// The next part of a catch-up, read in advance. Losing it costs only a second read.
 pub(crate) struct ReadAhead {
-    /// Any other turn may have brought in something later than this.
+    /// The count of turns that it is good for. If another turn has come between, that may have imported newer values,
+    /// which this read would overwrite.
     after_turns: u64,
     enquiry: Enquiry,
     extract: Extract,
@@ -26,7 +27,7 @@ impl ReadAhead {
 }
 
 impl Subscriber {
-    /// A failure shows when the next turn reads for itself.
+    /// A failure is ignored here. The next turn then reads for itself, and reports it.
     pub(super) fn read_ahead(&self, enquiry: Enquiry, position: &Position) -> Option<ReadAhead> {
         let extract = self.repo.hub.publisher_of(self.subscription()).ok()?.extract(&enquiry).ok()?;
         Some(ReadAhead { after_turns: position.turns, enquiry, extract, read_at: Instant::now() })

@@ -1,4 +1,4 @@
-//! How a subscription stands.
+//! Reports a subscription's state, lag and counts.
 
 use std::time::Duration;
 
@@ -14,7 +14,8 @@ use crate::{
 };
 
 impl Subscribing<'_> {
-    /// Unlike `status`, this asks a publisher in another hub how far behind it is, unless that has been failing.
+    /// Unlike [`Monitor::status`](crate::Monitor::status), this asks a publisher in another hub how far behind the
+    /// subscription is, unless it has been failing.
     pub fn status(&self) -> Result<SubscriptionView> {
         let is_its_own = self.repo.check_may_send(self.subscription).is_ok();
         let subscriber = self.subscriber(if is_its_own { Need::Nothing } else { Need::ReadAll })?;

@@ -36,7 +36,7 @@ pub struct PublishedId {
 }
 
 impl Subscribing<'_> {
-    /// They are on disk when this returns, or none is.
+    /// Queues the events. When this returns, either all of them are on disk or none is.
     pub fn post_events(&self, events: &[PostedEvent]) -> Result<AcceptedEvents> {
         let name = self.subscription;
         let subscriber = self.subscriber(Need::Send { source: name })?;
@@ -66,7 +66,8 @@ impl Subscribing<'_> {
         }
         check_is_live(&plan, &extract, import, id)?;
         subscriber.import_records(&mut tx, &ImportContext::new(&plan, &extract, ImportTrigger::Request))?;
-        // A turn may have brought a newer state since this one was read.
+        // A turn may have imported a newer state of these records since the extract was read, which we have just
+        // overwritten. Queue them to be read again.
         let read = extract.records.iter().chain(&extract.related).map(|record| record.id);
         tx.add_subscription_tasks(&self.repo.name, source, &SubscriptionTask::records(read.collect()))?;
         let (domain, source) = subscriber.sender(import.into)?;

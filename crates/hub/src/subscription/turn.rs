@@ -25,9 +25,9 @@ use crate::{
     view::FeedEvent,
 };
 
-/// How many of the oldest errands a turn looks at, for those that it can do as one.
+/// How many of the oldest stored tasks a turn looks at, to find those that it can do in one read.
 const TASKS_PER_TURN: usize = 100;
-/// A failure that takes longer than this to show is not one to make a caller wait for twice.
+/// A failure that takes longer than this to show, such as a timeout, is not tried again early for a caller who waits.
 const SLOW: Duration = Duration::from_secs(1);
 
 pub(super) type Outcomes = BTreeMap<Outcome, u64>;
@@ -43,16 +43,16 @@ pub(super) enum Turn {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Urgency {
     Routine,
-    /// Someone waits for it, though not for a publisher that does not answer.
+    /// A caller waits for the subscription to be idle. It is tried again early, unless its last failure was slow.
     Awaited,
     Demanded,
 }
 
-/// What a turn is about.
+/// What one turn does.
 #[derive(Default)]
 struct TurnWork<'t> {
     task: Option<SubscriptionTask>,
-    /// The stored errands that it replaces, and the work of theirs that it does not do.
+    /// The stored tasks that the turn removes, and the new ones that it stores for what it leaves undone.
     taken: Vec<SubscriptionTaskId>,
     left: Vec<SubscriptionTask>,
     catches_up: Option<&'t Import>,
@@ -97,7 +97,8 @@ impl Subscriber {
             self.read_feed(&*publisher, &mut position, &mut work)?;
         }
         let is_moving = work.task.is_some() || !work.taken.is_empty() || position.cursor != stored.cursor;
-        // Nothing announces that a token has come to allow more.
+        // If a token has been given wider rights at the publisher, no event says so. A run on demand therefore asks
+        // again.
         let may_have_new_plan =
             position.published != stored.published || urgency == Urgency::Demanded && subscription.follows;
         if !is_moving && !is_new_model && !is_retry && !may_have_new_plan {
@@ -146,7 +147,7 @@ impl Subscriber {
         (4 * self.repo.hub.chunking().part_entities).min(SubscriptionTask::SIZE)
     }
 
-    /// Errands come first, then catching up. With neither, it is the feed's turn.
+    /// Stored tasks come first, and then catching up. With neither, the turn reads the feed.
     fn next_work(&self, tx: &mut RepoTransaction<'_>, position: &Position) -> Result<TurnWork<'_>> {
         let (subscription, mut work) = (self.subscription(), TurnWork::default());
         let follow_ups_are_needless = position.will_read_all_relationships(subscription);
@@ -213,7 +214,8 @@ impl Subscriber {
             .and_then(|_| event.record.parse().ok())
     }
 
-    /// A subscription that follows goes on with the imports that can run, since the others will catch up.
+    /// Plans the imports. If some of them cannot run, a subscription that follows goes on with the others, since the
+    /// stopped ones can catch up later. One that does not follow would lose their events, so it stops.
     pub(super) fn plan<'s>(&'s self, extract: &Extract, position: &Position) -> Result<ImportPlan<'s>> {
         let plan = ImportPlan::new(self.model(), self.subscription(), extract);
         if let Some(Import { from, .. }) = position.replaced(&plan) {

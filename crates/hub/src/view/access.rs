@@ -1,3 +1,5 @@
+//! Tokens and the audit log, as clients see them.
+
 use crosstie_engine::{Role, Token, TokenState};
 use crosstie_model::Moment;
 use crosstie_store::AuditEntry;

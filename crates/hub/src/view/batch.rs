@@ -1,3 +1,5 @@
+//! Batches, staging areas and transactions, as clients see them.
+
 use std::collections::BTreeMap;
 
 use crosstie_engine::{Cause, EventDetail, Nuance, Outcome, Resolution, TransactionEvent, Verdict};

@@ -1,3 +1,5 @@
+//! Deliveries and waiting requests, with the words that say why a request waits.
+
 use crosstie_engine::{
     Delivery, Hold, Op, Progress, Queue, Record, Replica, Request, RequestRow, RequestStatus,
 };
@@ -37,7 +39,7 @@ pub struct RequestView {
 #[derive(Clone, Debug)]
 pub struct DeliveredRequest {
     pub delivery: DeliveryId,
-    /// Its place in that.
+    /// Its index in that delivery.
     pub place: usize,
     pub op: Op,
     pub record: String,
@@ -84,7 +86,7 @@ impl DeliveryView {
 }
 
 impl WaitingRequest {
-    /// None if nothing waits for this copy.
+    /// None if this replica has no request.
     pub(crate) fn of_replica(masker: Masker, record: &Record, replica: &Replica) -> Option<Self> {
         Self::of(masker, &record.request_rows().find(|row| row.replica == replica.number)?, record)
     }

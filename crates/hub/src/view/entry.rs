@@ -1,3 +1,5 @@
+//! Quarantine entries, and the results of acting on them.
+
 use std::collections::BTreeMap;
 
 use crosstie_engine::{Cause, Entry, Nuance, Outcome, Resolution};

@@ -1,3 +1,5 @@
+//! Explanations: what became of one entity, and where one record's values came from.
+
 use serde::Serialize;
 use serde_json::Value as Json;
 use utoipa::ToSchema;

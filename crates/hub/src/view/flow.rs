@@ -1,3 +1,5 @@
+//! Flows, their runs, their waiting items and their cross-references.
+
 use std::collections::BTreeMap;
 
 use crosstie_engine::{

@@ -1,5 +1,9 @@
 //! What the hub tells its clients. These are the shapes of the API and of `--json`, kept apart from the
 //! stored types so that either can change alone. IDs are strings, and names stand for numbers.
+//!
+//! The names and doc comments of the types that derive `ToSchema` are published in the OpenAPI document, and clients
+//! are generated from that. Where a type's name here differs from its published one, `#[schema(as = ...)]` gives the
+//! latter.
 
 mod access;
 mod batch;

@@ -1,16 +1,18 @@
+//! What an action or a match would do, for a steward who has yet to decide.
+
 use crosstie_engine::{Record, Replica};
 use crosstie_model::Fields;
 
 use super::{EntryView, JsonFields, RecordView, WaitingRequest};
 use crate::{EntryAction, access::Masker};
 
-/// What an action on a record would come to.
+/// What an action on a record would do.
 #[derive(Clone, Debug)]
 pub struct Preview {
     pub record: RecordView,
     /// The record that a split would make. Its ID may yet go to another.
     pub split_off: Option<RecordView>,
-    /// All that the records that it changes would then be due.
+    /// Every request that the changed records would then have.
     pub requests: Vec<DueRequest>,
     /// False if more records would change than were looked at.
     pub is_whole: bool,
@@ -30,7 +32,7 @@ pub struct EntryReview {
     pub domain: String,
     pub entry: EntryView,
     pub candidates: Vec<Candidate>,
-    /// Those that the caller could take now, links apart.
+    /// The actions that the caller could take now. Whether it can be linked is told for each candidate.
     pub actions: Vec<EntryAction>,
 }
 
@@ -59,7 +61,7 @@ impl DueRequest {
 /// The records that an entity would be taken for.
 #[derive(Clone, Debug)]
 pub struct MatchPreviewView {
-    /// Its one hit is then its own record.
+    /// The entity is linked already, and its one hit is then its own record.
     pub is_linked: bool,
     pub rule: Option<String>,
     /// Up to ten.

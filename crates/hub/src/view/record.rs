@@ -1,3 +1,5 @@
+//! Records, with their versions, conflicts, disputes and referrers.
+
 use std::collections::BTreeMap;
 
 use crosstie_engine::{Conflict, ConflictCause, DisputeKind, Life, Record, Side, Version, by_name};
@@ -138,7 +140,7 @@ impl RecordView {
         .tagged(masker, |field| record.value(field))
     }
 
-    /// A tag that depends on a masked field would tell of it.
+    /// A tag that depends on a masked field is left out, since it would reveal something of the value.
     fn tagged<'v>(mut self, masker: Masker, value_of: impl Fn(FieldId) -> &'v Value + Copy) -> Self {
         (self.tags, self.tag_errors) = Default::default();
         for tag in masker

@@ -1,3 +1,5 @@
+//! The reports of long operations: a deployment, a load, pruning, verifying and a resend.
+
 use std::collections::BTreeMap;
 
 use crosstie_engine::{Cause, Entry, Outcome};

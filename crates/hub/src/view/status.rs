@@ -1,3 +1,5 @@
+//! A repository's counts, by domain and source.
+
 use std::collections::BTreeMap;
 
 use crosstie_engine::{Cause, Ledger, Outcome, Queue, SourceState, Space, Tally};

@@ -1,3 +1,5 @@
+//! The event feed, and the state and results of subscriptions.
+
 use std::collections::BTreeMap;
 
 use crosstie_engine::Outcome;

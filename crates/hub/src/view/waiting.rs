@@ -1,3 +1,5 @@
+//! Backlogs, and the chains of what waits for what.
+
 use crosstie_engine::Queue;
 
 use super::WaitingRequest;
@@ -13,7 +15,7 @@ pub struct WaitChain {
 #[derive(Clone, Debug)]
 pub struct WaitReason {
     pub message: String,
-    /// If it is a request to the same destination.
+    /// Set if what is waited for is another request to the same destination.
     pub request: Option<WaitingRequest>,
 }
 

@@ -43,7 +43,8 @@ impl HubReport {
     /// Whether a steward is expected to act on it. A request that is only held or queued is listed, but nobody is
     /// alerted.
     pub fn needs_a_person(&self) -> bool {
-        !matches!(&self.detail, ReportDetail::Message(message) if matches!(message.state, ItemState::Deferred | ItemState::Queued))
+        let only_waits = |state| matches!(state, ItemState::Deferred | ItemState::Queued);
+        !matches!(&self.detail, ReportDetail::Message(message) if only_waits(message.state))
     }
 }
 

@@ -16,7 +16,8 @@ pub(super) struct Connection {
     pub is_writing: bool,
 }
 
-/// A connection with a thread that beats for it, until this is dropped.
+/// A connection with a thread that sends a statement every few seconds during a write transaction, until this is
+/// dropped.
 pub(super) struct KeptAlive(Arc<Mutex<Connection>>);
 
 impl KeptAlive {

@@ -1,4 +1,5 @@
-//! Names that are held for as long as a run takes. They end with the process that holds them, however it ends.
+//! Leases: named locks that are held for as long as a run takes. They end with the process that holds them, however it
+//! ends.
 
 use std::{
     collections::BTreeSet,
@@ -36,7 +37,7 @@ impl Lease for AdvisoryLease {
 
 impl Drop for AdvisoryLease {
     fn drop(&mut self) {
-        // Closing would free them too, but not before the next run may ask.
+        // Closing the connection would free the locks too, but perhaps only after the next run has asked for them.
         self.0.rollback().ok();
     }
 }

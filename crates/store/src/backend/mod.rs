@@ -43,8 +43,8 @@ pub(crate) enum Access {
     Write,
 }
 
-/// Held until the transaction ends. They are waited for in the order of this list, which rules out deadlock.
-/// SQLite has one writer in all, who thereby holds them all.
+/// Locks are held until the transaction ends. Everyone waits for them in the order of this list, which rules out a
+/// deadlock. On SQLite taking one does nothing, since the whole database has only one writer.
 #[derive(Clone, Copy, Debug)]
 pub enum Lock<'a> {
     Schema,
@@ -60,16 +60,18 @@ pub enum Lock<'a> {
     Group(DomainId),
     /// Settles a race between two uses of one name, such as an idempotency key.
     Name(&'a str),
-    /// The one who numbers a repository's events, from then until its commit.
+    /// Held by whoever numbers a repository's events, from then until its commit.
     Feed(&'a str),
     /// Taken on a connection that takes no other kind, and never waited for.
     Lease(&'a str),
 }
 
+/// How long to wait for a lock that another transaction holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockWait {
     Forever,
-    /// Long enough for a chunk to end. If the lock is not had, the transaction can only be dropped.
+    /// Long enough for a chunk to end. If the lock is still taken then, the transaction has failed and can only be
+    /// dropped.
     Briefly,
     Never,
 }

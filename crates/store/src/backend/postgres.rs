@@ -1,3 +1,5 @@
+//! The PostgreSQL backend. Each set operation is one statement over arrays, and locks are advisory locks.
+
 use std::{pin::pin, time::Duration};
 
 use crosstie_pgurl::{Address, Client};
@@ -20,8 +22,8 @@ use crate::{
 /// Every query here is meant to walk an index. Left to itself the planner scans a table that was empty when
 /// it last looked, which is the state of every table during a first load.
 ///
-/// The keepalives free a dead node's locks within seconds, and the timeout those of a frozen one. A run's lease
-/// is one transaction, and a listener is idle, so a server's limits on those are lifted, in the versions that have them.
+/// The keepalives free a dead node's locks within seconds, and the timeout those of a frozen one. A run's lease is one
+/// transaction, and a listener is idle, so a server's limits on those are lifted, in the versions that have them.
 const SETTINGS: &str = "
     SET search_path = crosstie; SET client_min_messages = error; SET jit = off;
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;

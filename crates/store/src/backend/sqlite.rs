@@ -1,3 +1,5 @@
+//! The SQLite backend: one file in WAL mode, with one writer at a time across all processes.
+
 use std::{
     collections::BTreeSet,
     fs::File,
@@ -37,7 +39,7 @@ const SETTINGS: &str = "
     PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 4096;
     PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;";
 
-/// Each session has its own, in KiB. A load's holds the links and lookups of a million records.
+/// The size of each session's cache, in KiB. The larger one holds the links and lookups of a million records.
 const CACHE: &str = "PRAGMA cache_size = -32768";
 const CACHE_FOR_A_LOAD: &str = "PRAGMA cache_size = -163840";
 
@@ -129,7 +131,7 @@ impl Sqlite {
         let mut session = SqliteSession { connection, turnstile: None, has_load_cache: false };
         if let Self::Shared(path) = self {
             session.turnstile = Some(turnstile_of(path).map_err(|error| inaccessible(error.to_string()))?);
-            // SQLite does not wait for the lock that the change to a log needs, so only one process may try.
+            // Switching to WAL needs a lock that SQLite does not wait for, so only one process at a time may try.
             if session.connection.query_row("PRAGMA journal_mode", [], |row| row.get::<_, String>(0))?
                 != "wal"
             {
@@ -154,7 +156,7 @@ fn turnstile_of(database: &Path) -> std::io::Result<File> {
     permissions::open_beside(database, &beside(database, "-turn"))
 }
 
-/// The same by whichever link the database is reached.
+/// The path of a file beside the database. Symbolic links are resolved, so that every process gets the same file.
 fn beside(database: &Path, suffix: &str) -> PathBuf {
     let mut name = database.canonicalize().unwrap_or_else(|_| database.into()).into_os_string();
     name.push(suffix);
@@ -166,7 +168,7 @@ struct SqliteSession {
     /// SQLite's write lock has no queue, so a bulk load would take it back before anyone else woke up.
     /// Whoever is next holds this file's lock while it waits.
     turnstile: Option<File>,
-    /// It has a load's cache, until it next reads.
+    /// It has the larger cache of a load, which it keeps until it next begins a read.
     has_load_cache: bool,
 }
 

@@ -63,7 +63,8 @@ pub enum BatchKind {
     Cancelled,
 }
 
-/// In the column `ended`, where no retention reaches them.
+/// Values of the column `ended` for batches that have not ended. They lie in the far future, so that pruning never
+/// reaches them.
 pub(super) const STAGED: i64 = i64::MAX - 1;
 const QUEUED: i64 = i64::MAX;
 
@@ -93,7 +94,8 @@ impl Batch {
         row![self.id.0, self.domain.0, ended, pack(self)]
     }
 
-    /// One that has been started keeps the front, even from a lower number that another node commits late.
+    /// Its row in the queue, unless it is done. A batch that has been started keeps the front, even if another node
+    /// then commits a batch with a lower number.
     fn queue_row(&self) -> Option<Row> {
         let place = if self.done > 0 { 0 } else { self.id.0 };
         (!self.is_done()).then(|| row![keys::scope(self.domain, self.source), place, self.id.0])
@@ -152,12 +154,12 @@ impl Transaction<'_> {
         )
     }
 
-    /// Leaves only a staged batch's counts.
+    /// Removes a staged batch's entities and verdicts, and keeps only its counts.
     pub fn withdraw(&mut self, batch: &Batch) -> Result<()> {
         self.empty_out(batch, Batch { kind: BatchKind::Withdrawn, ..batch.clone() })
     }
 
-    /// The same for a queued one.
+    /// Removes a queued batch's entities, and takes it out of the queue.
     pub fn cancel(&mut self, batch: &Batch, now: Moment) -> Result<()> {
         self.empty_out(batch, Batch { kind: BatchKind::Cancelled, finished_at: Some(now), ..batch.clone() })
     }
@@ -169,7 +171,7 @@ impl Transaction<'_> {
         self.put_batches(std::slice::from_ref(batch), &[emptied])
     }
 
-    /// Both its entities and their verdicts.
+    /// Removes both the entities of a part and their verdicts.
     pub fn remove_part(&mut self, first: TransactionId) -> Result<()> {
         [INPUT, RESULT]
             .into_iter()

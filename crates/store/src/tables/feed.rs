@@ -24,7 +24,8 @@ pub(crate) struct PendingEvents {
 }
 
 impl Transaction<'_> {
-    /// They are written at the commit. All of a transaction's are of one repository.
+    /// Adds events to the feed. They are written at the commit, and all those of one transaction must be of one
+    /// repository.
     pub fn add_record_events(&mut self, at: Moment, events: &[RecordEvent]) {
         self.pending_events.events.extend(events);
         self.pending_events.at = self.pending_events.at.max(at);
@@ -77,8 +78,8 @@ impl Transaction<'_> {
             .collect())
     }
 
-    /// The newest of the old blocks stays, so that whoever had read them all can go on. Returns how many
-    /// events went, and whether there may be more.
+    /// The newest of the old blocks stays, so that the cursor of a reader who has read them all is still valid. Returns
+    /// how many events were removed, and whether there may be more.
     pub fn prune_feed(&mut self, repo: &str, before: Moment, limit: usize) -> Result<(usize, bool)> {
         let sql = "SELECT last, at FROM feed WHERE repo = ?1 ORDER BY last LIMIT ?2";
         let blocks =

@@ -32,7 +32,7 @@ impl FlowId {
     }
 }
 
-/// Where a memo is kept that leads from a destination's ID back to a record. These sort before all others.
+/// The key of the memo that leads from a destination's ID back to a record. Such keys sort before all others.
 pub fn memo_key_of_id(id: &str) -> Text {
     format!("{}{id}", char::from(ID_MEMO_PREFIX)).into()
 }
@@ -41,7 +41,7 @@ pub fn memo_key_of_id(id: &str) -> Text {
 #[derive(Clone, Debug)]
 pub struct Webhook {
     pub received_at: Moment,
-    /// Tells apart two that came at once.
+    /// A random number, which tells apart two webhooks that came at the same time.
     pub nonce: i64,
     pub items: Vec<Raw>,
 }
@@ -62,7 +62,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// In their order, from above a place.
+    /// The messages in this state whose `sequence` is above `after`, in that order.
     pub fn messages_in(
         &mut self,
         flow: FlowId,
@@ -168,6 +168,8 @@ impl Transaction<'_> {
         self.count("memo WHERE flow = ?1 AND item >= ?2", &row![flow.0, vec![ID_MEMO_PREFIX + 1]])
     }
 
+    /// A note is a small named value of a repository that needs no table of its own, such as a connection's calls
+    /// today.
     pub fn note<T: for<'b> Decode<'b, ()>>(&mut self, repo: RepoId, name: &str) -> Result<Option<T>> {
         self.get_one(NOTE, row![repo.0, keys::name(name)], body)
     }

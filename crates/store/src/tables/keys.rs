@@ -15,6 +15,7 @@ const MAX_NAME_BYTES: usize = 512;
 /// Starts the hash of a longer name. No UTF-8 starts with this byte, so a hash never equals a short name.
 pub(super) const HASHED: u8 = 0xff;
 
+/// One source in one domain.
 pub(super) fn scope(domain: DomainId, source: SourceId) -> i64 {
     i64::from(domain.0) << 16 | i64::from(source.0)
 }
@@ -27,6 +28,7 @@ pub(super) fn scopes(domain: DomainId) -> Range<i64> {
     scope(domain, SourceId(0))..scope(DomainId(domain.0 + 1), SourceId(0))
 }
 
+/// One queue of one source's channel, for the column `line`.
 pub(super) fn line(domain: DomainId, source: SourceId, queue: Queue) -> i64 {
     scope(domain, source) << 4 | queue as i64
 }
@@ -35,6 +37,7 @@ pub(super) fn lines(domain: DomainId) -> Range<i64> {
     scopes(domain).start << 4..scopes(domain).end << 4
 }
 
+/// One kind of lookup in one domain.
 pub(super) fn space(key: IndexKey) -> i64 {
     spaces(key.domain).start | key.space as i64
 }

@@ -37,7 +37,7 @@ impl Transaction<'_> {
         self.execute("DELETE FROM event WHERE NOT EXISTS (SELECT 1 FROM batch WHERE id = event.batch)", &[])
     }
 
-    /// Returns the last one that was looked at too, if there may be more behind it.
+    /// Also returns the last delivery that it looked at, if there may be more old ones after that.
     pub fn prune_deliveries(
         &mut self,
         after: DeliveryId,
@@ -50,7 +50,7 @@ impl Transaction<'_> {
         Ok((self.remove_counted(DELIVERY, old.map(|delivery| row![delivery.id.0]))?, last))
     }
 
-    /// Likewise.
+    /// Also returns the last entry that it looked at, if there may be more old ones after that.
     pub fn prune_entries(
         &mut self,
         after: EntryId,

@@ -25,7 +25,7 @@ impl TokenDigest {
         self.0 == other.0
     }
 
-    /// Tells nothing of this digest to one who lacks the secret.
+    /// A hash of this digest and a secret, which reveals nothing of the digest to anyone who lacks the secret.
     pub fn sealed_with(&self, secret: &str) -> Digest {
         let mut sealed = [0; 16];
         let mut hasher = blake3::Hasher::new_keyed(self.0.as_bytes());

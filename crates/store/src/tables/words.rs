@@ -20,7 +20,7 @@ fn key(page: WordPage) -> Row {
     row![keys::spaces(page.domain).start | i64::from(page.shelf), page.block]
 }
 
-/// Those of one page, out of sorted postings.
+/// The marks that these sorted postings put on one page.
 fn marks_on(page: WordPage, postings: &[Posting]) -> Vec<Mark> {
     let from = &postings[postings.partition_point(|posting| posting.page < page)..];
     from.iter().take_while(|posting| posting.page == page).map(|posting| posting.mark.to_be_bytes()).collect()
@@ -81,7 +81,7 @@ impl Transaction<'_> {
         Ok(records)
     }
 
-    /// Those that are not filed.
+    /// Those of the postings that the search index lacks.
     pub fn missing_words(&mut self, postings: &[Posting]) -> Result<Vec<Posting>> {
         let mut postings = postings.to_vec();
         postings.sort_unstable();

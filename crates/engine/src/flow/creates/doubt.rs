@@ -108,9 +108,9 @@ impl Message {
         self.enter(MessageState::InDoubt, earlier.reason.as_deref());
     }
 
-    /// Ends the doubt about a direct flow's create, which made the row `made` or none, and returns the memo to keep for
-    /// that row. The item is queued again either way: with no row it is created, and with one it is sent as an update if
-    /// it has changed since the call.
+    /// Ends the doubt about a direct flow's create, which made the row `made` or none, and returns the memo to keep
+    /// for that row. The item is queued again either way: with no row it is created, and with one it is sent as an
+    /// update if it has changed since the call.
     pub fn settle_direct_create(&mut self, made: Option<Text>) -> Option<Memo> {
         let digest = self.doubt.take().and_then(|doubt| doubt.digest);
         self.enter(MessageState::Queued, None);

@@ -47,8 +47,8 @@ impl ForeignRows {
     }
 }
 
-/// Whether a key that a row of `domain` shows was given out by another hub. `is_stored` says whether this hub has or had
-/// a record with that ID. A key of another of the model's domains is not foreign: that domain's flow wrote it.
+/// Whether a key that a row of `domain` shows was given out by another hub. `is_stored` says whether this hub has or
+/// had a record with that ID. A key of another of the model's domains is not foreign: that domain's flow wrote it.
 pub fn is_foreign_key(model: &Model, domain: DomainId, key: RecordId, is_stored: bool) -> bool {
     if key.domain() == domain { !is_stored } else { model.domain(key.domain()).is_none() }
 }
