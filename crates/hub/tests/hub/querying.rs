@@ -37,7 +37,8 @@ fn every_index_and_order_gives_what_testing_and_sorting_each_record_would() {
         let (records, account) =
             (repo.records("contacts"), repo.records("accounts").linked("crm", "N1").unwrap().id);
         let all = records.list(&RecordQuery::default(), &Paging::all()).unwrap().items;
-        let criteria: [(Json, &dyn Fn(&RecordView) -> bool); 6] = [
+        type Selects<'s> = &'s dyn Fn(&RecordView) -> bool;
+        let criteria: [(Json, Selects); 6] = [
             (value("name", "starts_with", json!(["an"])), &|one| name(one).to_lowercase().starts_with("an")),
             (value("age", "between", json!([10, "40"])), &|one| {
                 age(one).is_some_and(|age| (10..=40).contains(&age))
