@@ -1,8 +1,8 @@
 //! The service layer: every way into Crosstie is a thin client of this crate.
 //!
 //! A [`Hub`] is an open database, and a [`Repo`] is one tenant of it as one [`Caller`] may use it. A `Repo` hands out a
-//! narrow handle for each kind of work, such as `repo.quarantine()` or `repo.channel("contacts", "erp")`, and each handle
-//! lives in the folder of its purpose. A call takes names as users write them, runs the engine inside one
+//! narrow handle for each kind of work, such as `repo.quarantine()` or `repo.channel("contacts", "erp")`, and each
+//! handle lives in the folder of its purpose. A call takes names as users write them, runs the engine inside one
 //! `storage::RepoTransaction`, and answers with a [`view`]. Calls block.
 
 mod access;
@@ -33,7 +33,7 @@ pub use crosstie_engine::{
     flow::{Counts, RunState},
     subscription::{Enquiry, Extract},
 };
-pub use crosstie_store::{Lease, Posted};
+pub use crosstie_store::{Lease, Webhook};
 pub use delivery::{Acknowledgement, Channel, Fetched, QueueWalk, RequestResult};
 pub use deploy::{Deploy, Deployer};
 pub use error::{
@@ -41,8 +41,8 @@ pub use error::{
     UserText, WrongState,
 };
 pub use flow::{
-    AbsentLinks, Belief, Between, Connections, Counterparts, CrossReferences, Entries, FlowBook, Flows,
-    KeptRow, MessageAction, ReadMark, Waiting,
+    AbsentLinks, Between, Connections, Counterparts, CrossReferences, ExpectedRow, FlowChanges, FlowStore,
+    Flows, ItemState, KeptRow, MessageAction, ReadMark,
 };
 pub use intake::{Intake, Journal, JournalQuery, LoadMode, Loaded, Submission};
 pub use maintenance::Maintenance;

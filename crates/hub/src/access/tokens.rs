@@ -1,8 +1,10 @@
 //! Tokens. The secret is shown once, and only its digest is stored.
 
+use std::collections::BTreeSet;
+
 use crosstie_engine::{Grant, Need, Role, Token, TokenState};
 use crosstie_model::{Moment, Text, is_valid_name};
-use crosstie_store::{AuditEntry, Lock, Patience, TokenDigest, Transaction};
+use crosstie_store::{AuditEntry, Lock, LockWait, TokenDigest, Transaction};
 use jiff::{Span, SpanRelativeTo};
 use rand::distr::{Alphanumeric, SampleString};
 use serde::Deserialize;
@@ -124,7 +126,8 @@ pub struct Tokens<'h> {
 }
 
 impl Tokens<'_> {
-    /// An admin gives out no more than its own repository. The answer has the secret, this once.
+    /// An admin of one repository can make tokens only for that one. The answer has the secret, which is never shown
+    /// again.
     pub fn create(&self, new: &NewToken) -> Result<TokenView> {
         self.caller.check(Need::Admin)?;
         let grant = new.grant()?;
@@ -133,7 +136,7 @@ impl Tokens<'_> {
             let deployed = self.hub.repo(&new.repo, self.caller.clone()).model()?;
             grant.domains.iter().try_for_each(|domain| deployed.domain(domain).map(drop))?;
             let sources = deployed.model.domains.iter().flat_map(|domain| &domain.sources);
-            let sources: std::collections::BTreeSet<_> = sources.map(|source| source.name.as_str()).collect();
+            let sources: BTreeSet<_> = sources.map(|source| source.name.as_str()).collect();
             if let Some(unknown) = grant.source.as_deref().filter(|source| !sources.contains(source)) {
                 return Err(Error::unknown_name(
                     NameKind::Source { domain: None },
@@ -160,7 +163,7 @@ impl Tokens<'_> {
         }
     }
 
-    /// Those that the caller could have made.
+    /// The tokens of the repositories that the caller administers.
     pub fn list(&self) -> Result<Vec<TokenView>> {
         self.caller.check(Need::Admin)?;
         let tokens = self.hub.store().read()?.tokens()?;
@@ -169,7 +172,7 @@ impl Tokens<'_> {
         Ok(own.map(|token| TokenView::of(token, self.hub.now())).collect())
     }
 
-    /// It holds from the next request, on every node. Doing so again changes nothing.
+    /// The token stops working at its next request, on every node. Revoking it again changes nothing.
     pub fn revoke(&self, name: &str) -> Result<TokenView> {
         self.caller.check(Need::Admin)?;
         let mut tx = self.locking_tokens()?;
@@ -187,7 +190,7 @@ impl Tokens<'_> {
 
     fn locking_tokens(&self) -> Result<Transaction<'_>> {
         let mut tx = self.hub.store().write()?;
-        tx.lock(Lock::Name("tokens"), Patience::Wait)?;
+        tx.lock(Lock::Name("tokens"), LockWait::Forever)?;
         Ok(tx)
     }
 

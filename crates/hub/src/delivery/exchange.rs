@@ -13,10 +13,10 @@ use crosstie_model::{DeliveryId, Domain, RecordId, Source};
 use crate::{Result, storage::RepoTransaction};
 
 /// Which requests a delivery is made of.
-pub(crate) enum Pick<'p> {
+pub(crate) enum RequestSelection<'p> {
     /// The failed ones whose time has come, and then the ready ones, oldest first.
     Due,
-    /// The next ones of a flow's walk, apart from those of the records in `passed`.
+    /// The next requests of a flow's walk along a queue, apart from those of the records in `passed`.
     Along { walk: &'p mut QueueWalk, passed: &'p HashSet<RecordId>, unseen: UnseenRows<'p> },
 }
 
@@ -66,7 +66,7 @@ pub enum Fetched {
     Delivery(Delivery),
     /// None of the requests that were looked at was to be sent, and there may be more.
     Nothing,
-    /// One of the next creates may double a row that only a complete read would show.
+    /// One of the next creates may duplicate a row that only a complete read would show.
     NeedsCompleteRead,
     End,
 }
@@ -90,7 +90,7 @@ pub(super) fn channel_state(
     })
 }
 
-/// Up to `limit` from each of the two queues.
+/// The failed requests whose time has come, and then the ready ones, up to `limit` of each.
 pub(super) fn due_rows(
     tx: &mut RepoTransaction<'_>,
     (domain, source): (&Domain, &Source),
@@ -107,31 +107,35 @@ pub(super) fn due_rows(
 pub(crate) fn fetch_delivery(
     mut tx: RepoTransaction<'_>,
     channel @ (domain, source): (&Domain, &Source),
-    pick: Pick,
+    selection: RequestSelection,
     limit: usize,
 ) -> Result<Fetched> {
     if !matches!(channel_state(&mut tx, channel)?, ChannelState::Open) {
-        // A client that another fetch has beaten looks again, and is given that delivery. A flow stops.
-        return Ok(if matches!(pick, Pick::Due) { Fetched::Nothing } else { Fetched::End });
+        // Another fetch may have come first. A polling client then looks again, and is given that delivery. A flow
+        // stops.
+        return Ok(if matches!(selection, RequestSelection::Due) { Fetched::Nothing } else { Fetched::End });
     }
-    let mut rows = match &pick {
-        Pick::Due => due_rows(&mut tx, channel, limit)?,
-        Pick::Along { walk: QueueWalk { after: Some(after), .. }, .. } => tx.requests_after(*after, limit)?,
-        Pick::Along { walk, .. } => tx.requests(domain.id, source.id, walk.queue, limit)?,
+    let mut rows = match &selection {
+        RequestSelection::Due => due_rows(&mut tx, channel, limit)?,
+        RequestSelection::Along { walk: QueueWalk { after: Some(after), .. }, .. } => {
+            tx.requests_after(*after, limit)?
+        }
+        RequestSelection::Along { walk, .. } => tx.requests(domain.id, source.id, walk.queue, limit)?,
     };
     let Some(&last) = rows.last() else { return Ok(Fetched::End) };
-    if let Pick::Along { passed, .. } = &pick {
+    if let RequestSelection::Along { passed, .. } = &selection {
         rows.retain(|row| !passed.contains(&row.record));
     }
     let mut engine = tx.engine(domain)?;
     let room = engine.room_for(&rows)?;
     let reached = if room < rows.len() { rows[room - 1] } else { last };
     rows.truncate(room);
-    let (filter, has_moved_on) = match pick {
-        Pick::Due => (FetchFilter::default(), false),
-        Pick::Along { walk, unseen, .. } => {
+    let (filter, has_moved_on) = match selection {
+        RequestSelection::Due => (FetchFilter::default(), false),
+        RequestSelection::Along { walk, unseen, .. } => {
             walk.after = Some(reached);
-            // This comes before the delivery is committed, since after a crash a create in flight may have been made.
+            // Creates are held back before the delivery is committed. After a crash, every create in flight counts as
+            // possibly made, even one that we never meant to send.
             if walk.filter.only == Some(Op::Create)
                 && !walk.hold_back_creates(&mut engine, channel, &mut rows, unseen)?
             {
@@ -155,11 +159,12 @@ pub(crate) fn fetch_delivery(
 }
 
 /// A delivery, and what its destination made of it.
-pub(crate) struct Answered {
+pub(crate) struct AnsweredDelivery {
     pub delivery: Delivery,
     /// One for each request.
     pub receipts: Vec<Receipt>,
-    /// The places of the updates that got no answer and may be made all the same, each with how long that may take to show.
+    /// The indexes of the updates that got no answer and may be made all the same, each with how long that may take to
+    /// show.
     pub unanswered: Vec<(usize, Duration)>,
 }
 
@@ -167,15 +172,15 @@ pub(crate) struct Answered {
 pub(crate) fn acknowledge_delivery(
     engine: &mut Engine<'_>,
     channel @ (domain, source): (&Domain, &Source),
-    Answered { delivery, receipts, unanswered }: Answered,
+    AnsweredDelivery { delivery, receipts, unanswered }: AnsweredDelivery,
 ) -> Result<()> {
     let made = receipts.iter().filter_map(|receipt| match receipt {
         Receipt::Written(Written { identity, .. }) => identity.as_ref(),
         _ => None,
     });
     free_reused_ids(engine, channel, made)?;
-    for (place, delay) in unanswered {
-        engine.await_late_echo(channel, &delivery.requests[place], delay)?;
+    for (index, delay) in unanswered {
+        engine.await_late_echo(channel, &delivery.requests[index], delay)?;
     }
     Ok(engine.acknowledge(domain, source, delivery, &receipts)?)
 }
@@ -187,7 +192,7 @@ pub(crate) fn free_reused_ids<'i>(
     (domain, source): (&Domain, &'i Source),
     made: impl Iterator<Item = &'i Identity> + Clone,
 ) -> Result<()> {
-    let mut parties = made.map(|identity| SourceEntity { source, identity });
-    engine.prefetch_for_pairing(domain, parties.clone())?;
-    Ok(parties.try_for_each(|party| engine.release_missing_id(domain, party))?)
+    let mut entities = made.map(|identity| SourceEntity { source, identity });
+    engine.prefetch_for_pairing(domain, entities.clone())?;
+    Ok(entities.try_for_each(|entity| engine.release_missing_id(domain, entity))?)
 }

@@ -37,7 +37,7 @@ fn departures<'m>(earlier: &'m Model, later: &'m Model) -> Vec<(&'m Flow, Option
         let is_it = |new: &&Flow| {
             has_same_ends(old, new) && (old.as_hub().is_some() || old.definition == new.definition)
         };
-        arrivals.iter().position(is_it).map(|place| arrivals.remove(place))
+        arrivals.iter().position(is_it).map(|index| arrivals.remove(index))
     };
     earlier.flows.iter().filter(|old| !is_in(later, old)).map(|old| (old, successor(old))).collect()
 }
@@ -65,7 +65,8 @@ pub(super) fn flow_losses(
         match &old.kind {
             FlowKind::Hub(flow) if !flow.reads => counted.push((
                 tx.memo_count(id)?,
-                "the IDs that its system gave to rows would be forgotten, so updates and deletes would miss them",
+                "the IDs that its system gave to rows would be forgotten, so updates and deletes would \
+                 miss them",
             )),
             // With a subject, the cross-references say what has been sent.
             FlowKind::Direct(flow) if is_replaced && flow.subject().is_none() => {

@@ -1,5 +1,6 @@
 //! The cases of `invalid`: the call would be wrong whatever the state of things.
 
+use crosstie_engine::InvalidAction;
 use crosstie_model::{RecordId, Text};
 use serde::Serialize;
 
@@ -66,9 +67,6 @@ pub enum Invalid {
     AlreadyEndDated,
 
     // Stewards' actions.
-    /// The engine refused the action.
-    #[error("{message}")]
-    Action { message: String },
     #[error("{message}")]
     QualityRule { message: String },
     #[error("a purge has no preview")]
@@ -94,7 +92,8 @@ pub enum Invalid {
     )]
     PasswordInModel { connection: Text },
     #[error(
-        "the `id_key` of `{name}` in `{domain}` gives the entities `{first}` and `{second}` the same key. Change it to keep them apart"
+        "the `id_key` of `{name}` in `{domain}` gives the entities `{first}` and `{second}` the same key. Change \
+         it to keep them apart"
     )]
     IdKeyCollision { domain: Text, name: Text, first: UserText, second: UserText },
     #[error(
@@ -138,6 +137,11 @@ pub enum Invalid {
     UnknownName(UnknownName),
     #[error("`{domain}` holds {holds}, so it has no {event}")]
     UnfitEvent { domain: Text, holds: &'static str, event: String },
+
+    /// The engine refused a steward's action, and its refusal has the `reason`.
+    #[error(transparent)]
+    #[serde(untagged)]
+    Action(InvalidAction),
 }
 
 /// What is wrong with one result of an acknowledgement.

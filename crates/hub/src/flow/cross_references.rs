@@ -1,5 +1,7 @@
 //! Cross-references, as a steward looks them up and edits them.
 
+use std::collections::HashMap;
+
 use crosstie_engine::{Need, Record, SourceEntity, flow::Counterpart};
 use crosstie_model::RecordId;
 use crosstie_store::AuditEntry;
@@ -59,7 +61,8 @@ impl CrossReferences<'_> {
         Ok(CrossReferenceView { from_id: id.trim().into(), ..found.ok_or_else(absent)? })
     }
 
-    /// A page holds all those of up to `limit` records. It may be short, or empty, and still have a `next`.
+    /// A page holds all the cross-references of up to `limit` records. It may be short, or empty, and still have a
+    /// `next`.
     pub fn list(&self, paging: &Paging) -> Result<Page<CrossReferenceView>> {
         let (mut tx, deployed) = self.repo.read(Need::Read { domain: self.domain })?;
         let sides = Sides::of(&deployed, self.domain, &self.between.from, &self.between.to)?;
@@ -75,7 +78,7 @@ impl CrossReferences<'_> {
         Ok(Page { items: items.concat(), next })
     }
 
-    /// Adds all of them or none. One for an ID that has a counterpart replaces it.
+    /// Adds all the pairs or none. If an ID already has a counterpart, the new pair replaces it.
     pub fn add(&self, pairs: &[CrossReferenceView]) -> Result<()> {
         let (mut tx, deployed) = self.repo.write(Need::Steward, self.domain)?;
         let (domain, from) = deployed.contributor(self.domain, &self.between.from)?;
@@ -86,7 +89,7 @@ impl CrossReferences<'_> {
                 .iter()
                 .map(|pair| [identity_of(from, pair.from_id.trim()), identity_of(to, pair.id.trim())])
                 .collect();
-            let parties = || {
+            let entities = || {
                 identities.iter().map(|[ours, theirs]| {
                     [
                         SourceEntity { source: from, identity: ours },
@@ -95,8 +98,8 @@ impl CrossReferences<'_> {
                 })
             };
             tx.decide(domain, |engine| {
-                engine.prefetch_for_pairing(domain, parties().flatten())?;
-                for ([ours, theirs], pair) in parties().zip(some) {
+                engine.prefetch_for_pairing(domain, entities().flatten())?;
+                for ([ours, theirs], pair) in entities().zip(some) {
                     engine.pair(domain, ours, theirs)?.map_err(|refused| WrongState::CannotPair {
                         from_id: (&pair.from_id).into(),
                         id: (&pair.id).into(),
@@ -117,7 +120,7 @@ impl CrossReferences<'_> {
         if self.between.from == self.between.to {
             return Err(Invalid::SameSource.into());
         }
-        let (limit, mut seen) = (self.repo.hub.limits().id_bytes, std::collections::HashMap::new());
+        let (limit, mut seen) = (self.repo.hub.limits().id_bytes, HashMap::new());
         for (CrossReferenceView { from_id, id, .. }, number) in pairs.iter().zip(1..) {
             if [from_id, id].iter().any(|id| id.trim().is_empty() || id.len() > limit) {
                 return Err(Invalid::BadCrossReference { number, limit }.into());

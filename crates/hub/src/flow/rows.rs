@@ -3,19 +3,20 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crosstie_engine::{
-    Cause, Engine, Entry, Facts, Identity, Link, Need, Outcome, Record, Replica, RowEvidence, Seen, Tally,
-    flow::{AbsentLink, IdOwner, KnownTimes, Listing},
+    Cause, Engine, Entry, Facts, Identity, Link, Need, Outcome, Record, Replica, RowEvidence, Tally, Via,
+    flow::{AbsentLink, IdOwner, KnownTimes, Listing, is_known_row},
 };
 use crosstie_model::{BatchId, ConflictId, Domain, EntryId, Moment, RecordId, Source, Text};
 use crosstie_store::EntryFilter;
 
-use super::book::FlowBook;
+use super::store::FlowStore;
 use crate::{
     EntryQuery, Paging, Result, identity_of,
     storage::{ROWS_AT_ONCE, RepoTransaction, entity_key, linked_records, walk_entries},
     view::EntryView,
 };
 
+/// The links whose rows a read did not show, and how many live links that is out of.
 pub struct AbsentLinks {
     pub links: Vec<AbsentLink>,
     pub live_links: usize,
@@ -32,9 +33,9 @@ pub struct ReadMark {
     rollback_signs: u64,
 }
 
-impl FlowBook {
+impl FlowStore {
     pub fn mark(&self) -> Result<ReadMark> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let ledger = tx.ledger(domain.id)?;
         Ok(ReadMark {
             at: self.repo.hub.now(),
@@ -49,7 +50,7 @@ impl FlowBook {
     /// How many of the source's entries have this cause, and the newest of them.
     pub fn open_entries(&self, cause: Cause) -> Result<(u64, Option<EntryView>)> {
         let (domain, source) = self.channel()?;
-        let count = self.reading()?.ledger(domain.id)?.count(Tally::Quarantined(source.id, cause));
+        let count = self.read()?.ledger(domain.id)?.count(Tally::Quarantined(source.id, cause));
         let query =
             EntryQuery { cause: Some(cause), source: Some(source.name.to_string()), ..EntryQuery::default() };
         let first = Paging { limit: Some(1), cursor: None };
@@ -58,24 +59,25 @@ impl FlowBook {
 
     pub fn has_links(&self) -> Result<bool> {
         let (domain, source) = self.channel()?;
-        Ok(self.reading()?.ledger(domain.id)?.count(Tally::Links(source.id)) > 0)
+        Ok(self.read()?.ledger(domain.id)?.count(Tally::Links(source.id)) > 0)
     }
 
     pub fn rollback_signs(&self) -> Result<u64> {
         let (domain, source) = self.channel()?;
-        Ok(self.reading()?.ledger(domain.id)?.source(source.id).rollback_signs)
+        Ok(self.read()?.ledger(domain.id)?.source(source.id).rollback_signs)
     }
 
     /// The live entities whose keys a complete read did not show, apart from those linked after `settled`.
     pub fn absent_links(&self, listing: &Listing, settled: Moment) -> Result<AbsentLinks> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let twinned = self.twinned_records(&mut tx, EntryId::floor(domain.id))?;
         let mut links = Vec::new();
         let live_links = self.each_unlisted(&mut tx, true, listing, |record| {
             links.extend(unlisted(record, source, listing, settled, twinned.contains(&record.id)));
         })?;
         let mut absent = AbsentLinks { links, live_links };
-        // A delete that is due must follow its row to a new ID too.
+        // The walk above saw only live links. The row of an end-dated record may have got a new ID too, and its delete
+        // must then go to that ID.
         for ids in Vec::from_iter(twinned).chunks(ROWS_AT_ONCE) {
             for record in tx.records(ids)?.iter().flatten().filter(|record| !record.is_live()) {
                 absent.links.extend(unlisted(record, source, listing, settled, true));
@@ -89,7 +91,7 @@ impl FlowBook {
     /// The rows of end-dated records that a complete read did not show, though no delete of them is known.
     pub fn absent_kept_rows(&self, listing: &Listing) -> Result<Vec<Identity>> {
         let (source, mut links) = (self.channel()?.1, Vec::new());
-        self.each_unlisted(&mut self.reading()?, false, listing, |record| {
+        self.each_unlisted(&mut self.read()?, false, listing, |record| {
             links.extend(unlisted(record, source, listing, Moment(i64::MAX), false));
         })?;
         Ok(links.into_iter().map(|link| link.identity).collect())
@@ -108,10 +110,11 @@ impl FlowBook {
             let links = tx.links_after((domain.id, source.id), is_live, &after, ROWS_AT_ONCE)?;
             let Some((last, _)) = links.last() else { return Ok(count) };
             (after, count) = (last.clone(), count + links.len());
-            // A long key is stored as a hash, so only its record can tell.
-            let suspects =
+            // A long key is stored as a hash, which no listing has. Such a link passes this filter, and its record,
+            // which has the whole key, then decides.
+            let unlisted_links =
                 links.iter().filter(|(key, _)| !str::from_utf8(key).is_ok_and(|key| listing.has(key)));
-            tx.records(&suspects.map(|(_, record)| *record).collect::<Vec<_>>())?
+            tx.records(&unlisted_links.map(|(_, record)| *record).collect::<Vec<_>>())?
                 .iter()
                 .flatten()
                 .for_each(&mut visit);
@@ -119,7 +122,7 @@ impl FlowBook {
     }
 
     pub fn mark_cascades(&self, links: &mut [AbsentLink]) -> Result<()> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         for links in links.chunks_mut(ROWS_AT_ONCE) {
             tx.engine(domain)?.mark_cascades(domain, source, links)?;
         }
@@ -128,7 +131,7 @@ impl FlowBook {
 
     /// The links that an incremental read did not show, though it brought a new row that may be the same thing.
     pub fn twinned_links(&self, listing: &Listing, settled: Moment, mark: ReadMark) -> Result<AbsentLinks> {
-        let (source, mut tx) = (self.channel()?.1, self.reading()?);
+        let (source, mut tx) = (self.channel()?.1, self.read()?);
         let mut twinned = Vec::from_iter(self.twinned_records(&mut tx, mark.last_entry)?);
         twinned.sort_unstable();
         let mut links = Vec::new();
@@ -140,6 +143,8 @@ impl FlowBook {
         Ok(AbsentLinks { live_links: links.len(), links })
     }
 
+    /// The records that an unlinked entry of the source has as candidates. The row in quarantine may be the same thing
+    /// under a new ID.
     fn twinned_records(&self, tx: &mut RepoTransaction<'_>, after: EntryId) -> Result<HashSet<RecordId>> {
         let mut records = HashSet::new();
         self.each_open_entry(tx, after, None, |entry| {
@@ -175,7 +180,7 @@ impl FlowBook {
     /// The IDs of rows that a list once brought, that wait in quarantine without a link, and that this one lacks.
     pub fn vanished_rows(&self, listing: &Listing) -> Result<Vec<Text>> {
         let (domain, mut ids) = (self.channel()?.0, Vec::new());
-        self.each_open_entry(&mut self.reading()?, EntryId::floor(domain.id), None, |entry| {
+        self.each_open_entry(&mut self.read()?, EntryId::floor(domain.id), None, |entry| {
             let absent =
                 entry.identity.as_ref().filter(|own| entry.is_unlinked_row() && !listing.has(&own.key));
             ids.extend(absent.map(|own| own.id.clone()));
@@ -186,22 +191,22 @@ impl FlowBook {
     /// The rows that wait in quarantine because they were read after their deletes.
     pub fn outlived_rows(&self) -> Result<Vec<Identity>> {
         let (floor, mut ids) = (EntryId::floor(self.channel()?.0.id), Vec::new());
-        self.each_open_entry(&mut self.reading()?, floor, Some(Cause::RecordEndDated), |entry| {
+        self.each_open_entry(&mut self.read()?, floor, Some(Cause::RecordEndDated), |entry| {
             ids.extend(entry.identity.iter().filter(|_| entry.linked.is_some()).map(|own| own.id.clone()));
         })?;
-        let rows =
-            self.of_links(&ids, |_, copy, link| copy.has_outlived_delete().then(|| link.identity.clone()))?;
+        let rows = self.of_links(&ids, |_, replica, link| {
+            replica.has_outlived_delete().then(|| link.identity.clone())
+        })?;
         Ok(rows.into_iter().flatten().collect())
     }
 
-    /// Closes the entries for repeated IDs that a complete read did not bring again.
+    /// Closes the entries for IDs that an earlier read brought twice, if the complete read since `mark` did not do so
+    /// again.
     pub fn close_mended_repeats(&self, mark: ReadMark) -> Result<()> {
         let (floor, mut ids) = (EntryId::floor(self.channel()?.0.id), Vec::new());
-        self.each_open_entry(&mut self.reading()?, floor, Some(Cause::RepeatedId), |entry| {
+        self.each_open_entry(&mut self.read()?, floor, Some(Cause::RepeatedId), |entry| {
             let is_old = entry.sighting <= mark.last_sighting;
-            ids.extend(
-                (is_old && entry.entity.get(crosstie_engine::Via::DIRECTIVE).is_some()).then_some(entry.id),
-            );
+            ids.extend((is_old && entry.entity.get(Via::DIRECTIVE).is_some()).then_some(entry.id));
         })?;
         self.decide_in_steps(&ids, |engine, _, ids| Ok(engine.close_repeated_id_entries(ids)?))
     }
@@ -211,7 +216,7 @@ impl FlowBook {
         if self.rollback_signs()? == mark.rollback_signs {
             return Ok(());
         }
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let (mut updated, mut listed) = (BTreeSet::new(), HashMap::<_, Vec<_>>::new());
         let first = BatchId(mark.last_batch.map_or(0, |batch| batch.0 + 1));
         for batch in tx.batches_from(first, usize::MAX)? {
@@ -247,7 +252,7 @@ impl FlowBook {
         })
     }
 
-    /// By the keys of their links.
+    /// Stores what is known of rows that a list lacked. Each is given by the key of its link.
     pub fn note_unlisted_rows(&self, rows: &[(Text, RowEvidence)]) -> Result<()> {
         self.decide_in_steps(rows, |engine, (domain, source), rows| {
             Ok(engine.note_unlisted_rows(domain, source, rows)?)
@@ -281,42 +286,50 @@ impl FlowBook {
 
     /// For each ID, whether it has a link whose row has not been deleted, though its record may have ended.
     pub fn have_rows(&self, ids: &[Text]) -> Result<Vec<bool>> {
-        let has_row = self.of_links(ids, |_, copy, _| Some(!copy.is_deleted()))?;
+        let has_row = self.of_links(ids, |_, replica, _| Some(!replica.is_deleted()))?;
         Ok(has_row.into_iter().map(Option::unwrap_or_default).collect())
     }
 
     /// For each ID, whether the hub knows its row from before: by a link, even to a deactivated row, or as a reused ID.
     pub fn are_known(&self, ids: &[Text]) -> Result<Vec<bool>> {
-        let linked = self.of_links(ids, |_, copy, link| {
-            (!copy.is_deleted() || link.row.is_some_and(|row| row.seen == Seen::Deactivated)).then_some(())
-        })?;
-        let known = linked.into_iter().zip(self.owners_of_rows(ids)?);
-        Ok(known.map(|(link, owner)| link.is_some() || matches!(owner, Some(IdOwner::Entry(_)))).collect())
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
+        let records = linked_records(&mut tx, domain, source, ids)?;
+        let owners = self.owners_among(&mut tx, ids, &records)?;
+        let known = ids.iter().zip(&records).zip(owners).map(|((id, record), owner)| {
+            is_known_row(
+                record.as_ref().and_then(|record| linked_replica(record, source, id)),
+                owner.as_ref(),
+            )
+        });
+        Ok(known.collect())
     }
 
     pub(super) fn owners_of_rows(&self, ids: &[Text]) -> Result<Vec<Option<IdOwner>>> {
-        let mut owners = self.of_links(ids, |record, copy, link| {
-            let (id, is_missing) = (record.id.to_string().into(), link.row.is_some_and(|row| row.is_missing));
-            match record.is_live() {
-                // A delete that waits for approval must not be settled by giving its ID away.
-                true => Some(if is_missing && link.quarantined.is_none() {
-                    IdOwner::Missing(id)
-                } else {
-                    IdOwner::Key(id)
-                }),
-                false => (!is_missing && !copy.is_deleted()).then_some(IdOwner::Unchecked(id)),
-            }
-        })?;
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
+        let records = linked_records(&mut tx, domain, source, ids)?;
+        self.owners_among(&mut tx, ids, &records)
+    }
+
+    /// `records` has the linked record of each ID, if there is one.
+    fn owners_among(
+        &self,
+        tx: &mut RepoTransaction<'_>,
+        ids: &[Text],
+        records: &[Option<Record>],
+    ) -> Result<Vec<Option<IdOwner>>> {
+        let (domain, source) = self.channel()?;
+        let by_link = |(id, record): (&Text, &Option<Record>)| {
+            let record = record.as_ref()?;
+            IdOwner::of_link(record, linked_replica(record, source, id)?)
+        };
+        let mut owners: Vec<_> = ids.iter().zip(records).map(by_link).collect();
+        // Each entry is a query of its own, so the counts are asked first.
         let ledger = tx.ledger(domain.id)?;
-        let causes = [Cause::IdReused, Cause::UnknownOrigin];
-        if causes.iter().any(|&cause| ledger.count(Tally::Quarantined(source.id, cause)) > 0) {
+        if IdOwner::ENTRY_CAUSES.iter().any(|&cause| ledger.count(Tally::Quarantined(source.id, cause)) > 0) {
             let mut engine = tx.engine(domain)?;
             for (id, owner) in ids.iter().zip(&mut owners).filter(|(_, owner)| owner.is_none()) {
                 let entry = engine.open_entry(&entity_key(domain, source, id))?;
-                *owner = entry
-                    .filter(|entry| causes.contains(&entry.problem.cause))
-                    .map(|entry| IdOwner::Entry(entry.id.to_string().into()));
+                *owner = entry.and_then(|entry| IdOwner::of_entry(&entry));
             }
         }
         Ok(owners)
@@ -325,18 +338,23 @@ impl FlowBook {
     fn of_links<T>(
         &self,
         ids: &[Text],
-        read: impl Fn(&Record, &Replica, &Link) -> Option<T>,
+        pick: impl Fn(&Record, &Replica, &Link) -> Option<T>,
     ) -> Result<Vec<Option<T>>> {
         let (domain, source) = self.channel()?;
         let of = |(id, record): (&Text, Option<Record>)| {
             let record = record?;
-            let copy = &record.replicas[record.replica_index(source.id, &identity_of(source, id).key)?];
-            read(&record, copy, copy.link()?)
+            let replica = linked_replica(&record, source, id)?;
+            pick(&record, replica, replica.link()?)
         };
-        Ok(ids.iter().zip(linked_records(&mut self.reading()?, domain, source, ids)?).map(of).collect())
+        Ok(ids.iter().zip(linked_records(&mut self.read()?, domain, source, ids)?).map(of).collect())
     }
 }
 
+fn linked_replica<'r>(record: &'r Record, source: &Source, id: &str) -> Option<&'r Replica> {
+    record.replicas.get(record.replica_index(source.id, &identity_of(source, id).key)?)
+}
+
+/// The record's links to rows that the listing lacks, apart from those that were made after `settled`.
 fn unlisted(
     record: &Record,
     source: &Source,
@@ -344,10 +362,10 @@ fn unlisted(
     settled: Moment,
     has_twin: bool,
 ) -> Vec<AbsentLink> {
-    let copies =
+    let replicas =
         record.replicas.iter().filter(|replica| replica.source == source.id && !replica.is_deleted());
-    let links = copies
-        .filter_map(|copy| copy.link())
+    let links = replicas
+        .filter_map(|replica| replica.link())
         .filter(|link| !listing.has(&link.identity.key) && link.since <= settled);
     let absent = |link: &Link| AbsentLink {
         identity: link.identity.clone(),

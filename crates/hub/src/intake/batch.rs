@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crosstie_engine::{Facts, SourceState, Verdict};
 use crosstie_model::{Domain, Moment, Raw, RawEntity, Source, Text, TransactionId};
-use crosstie_store::{Batch, BatchKind, Lock, Part, Patience};
+use crosstie_store::{Batch, BatchKind, Lock, LockWait, Part};
 
 use crate::{Caller, Chunking, Error, Result, access::Masker, storage::RepoTransaction, view::BatchView};
 
@@ -14,15 +14,16 @@ pub(crate) const SMALL_BATCH: u32 = 10;
 /// An idempotency key, and the digest of the entities that came with it.
 pub(super) type IdempotencyKey = (String, [u8; 32]);
 
-/// The batch that was sent under this key before, if any. The lock settles a race between two that use the key.
+/// The batch that was sent under this idempotency key before, if any. It locks the key, so that of two calls that use
+/// it at once, the second sees the first one's batch.
 pub(crate) fn sent_before(
     tx: &mut RepoTransaction<'_>,
     masker: Masker,
     source: &Source,
     (key, digest): &IdempotencyKey,
 ) -> Result<Option<BatchView>> {
-    tx.lock(Lock::Name(&format!("{} {} {key}", masker.domain.id, source.name)), Patience::Wait)?;
-    match tx.batch_under(masker.domain.id, source.id, key)? {
+    tx.lock(Lock::Name(&format!("{} {} {key}", masker.domain.id, source.name)), LockWait::Forever)?;
+    match tx.batch_by_idempotency_key(masker.domain.id, source.id, key)? {
         Some((first, id)) if first != digest => Err(Error::KeyReused(id)),
         Some((_, id)) => {
             tx.batch(id)?.map(|batch| Ok(BatchView::of(masker, &batch, tx.verdicts(id)?))).transpose()
@@ -68,7 +69,7 @@ pub(super) fn enqueue(
     Ok(batch)
 }
 
-/// Counts the verdicts of a batch's next part.
+/// Counts the verdicts of a batch's next entities in it, and returns them as a part to be stored.
 pub(crate) fn advance(batch: &mut Batch, items: Vec<Verdict>, now: Moment) -> Part<Verdict> {
     let first = batch.next();
     batch.done += items.len() as u32;

@@ -9,8 +9,7 @@ use crosstie_store::AuditEntry;
 use super::{EntryQuery, EntryState, Quarantine, entry_named, stored_entry};
 use crate::{
     Error, Invalid, Result,
-    storage::RepoTransaction,
-    storage::exact_record,
+    storage::{RepoTransaction, exact_record},
     view::{BulkReport, EntryResult, ResultView},
 };
 
@@ -46,7 +45,8 @@ impl EntryAction {
     }
 }
 
-/// For the audit log. A name that the model lacks could be anything, a value included.
+/// The edited fields, for the audit log. Names that the model lacks are left out, since such a name could be anything,
+/// even a masked value.
 pub(crate) fn field_names(domain: &Domain, edits: &RawEntity) -> String {
     let named = domain.fields.iter().filter(|field| edits.get(&field.name).is_some());
     named.map(|field| field.name.as_str()).collect::<Vec<_>>().join(", ")
@@ -58,7 +58,7 @@ impl Quarantine<'_> {
         let (domain, id) = entry_named(&deployed, name)?;
         tx.lock_group(domain)?;
         let (entry, engine_action) =
-            (stored_entry(&mut tx, id)?, self.to_engine_action(&mut tx, domain, action)?);
+            (stored_entry(&mut tx, id)?, self.engine_action_for(&mut tx, domain, action)?);
         let verdict = tx.decide(domain, |engine| Ok(engine.act_on_entry(id, &engine_action)?))?;
         let resolved = stored_entry(&mut tx, id)?.resolved;
         let resolution = resolved.ok_or_else(|| Error::Internal(format!("entry {id} is still open")))?.how;
@@ -77,7 +77,7 @@ impl Quarantine<'_> {
         query: &EntryQuery,
         action: &EntryAction,
         cursor: Option<&str>,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<BulkReport> {
         let (mut report, start) =
             (BulkReport { next: cursor.map(String::from), ..BulkReport::default() }, Instant::now());
@@ -85,7 +85,7 @@ impl Quarantine<'_> {
             let (mut tx, deployed) = self.repo.write(Need::Steward, domain)?;
             let (domain, filter) = query.filter(&deployed, domain)?;
             check_fits_many_entries(query, action)?;
-            let engine_action = self.to_engine_action(&mut tx, domain, action)?;
+            let engine_action = self.engine_action_for(&mut tx, domain, action)?;
             let (after, last) = id_range(&mut tx, domain, report.next.as_deref())?;
             let mut entries = tx.entries_after(after, filter, self.repo.hub.chunking().part_entities)?;
             entries.retain(|entry| entry.id <= last);
@@ -93,7 +93,7 @@ impl Quarantine<'_> {
             let ids: Vec<_> =
                 entries.iter().filter(|entry| query.has_field(entry)).map(|entry| entry.id).collect();
             let done = tx.decide(domain, |engine| report.act(engine, &ids, &engine_action))?;
-            let is_stopping = reached.is_none() || start.elapsed() >= patience;
+            let is_stopping = reached.is_none() || start.elapsed() >= time_limit;
             if let Some(reached) = reached.filter(|_| is_stopping) {
                 report.remaining = tx.entry_count(reached, last, filter)?;
             }
@@ -108,7 +108,7 @@ impl Quarantine<'_> {
         }
     }
 
-    fn to_engine_action(
+    fn engine_action_for(
         &self,
         tx: &mut RepoTransaction<'_>,
         domain: &Domain,
@@ -151,9 +151,9 @@ impl BulkReport {
                         .iter()
                         .for_each(|verdict| *self.outcomes.entry(verdict.outcome).or_default() += 1);
                 }
-                Err(ActionError::Changed(cause) | ActionError::Invalid(cause)) => {
+                Err(refusal @ (ActionError::WrongState(_) | ActionError::Invalid(_))) => {
                     self.skipped += 1;
-                    self.skipped_because.get_or_insert(cause);
+                    self.skipped_because.get_or_insert_with(|| refusal.to_string());
                 }
                 Err(other) => return Err(other.into()),
             }
@@ -173,7 +173,8 @@ fn check_fits_many_entries(query: &EntryQuery, action: &EntryAction) -> Result<(
     }
 }
 
-/// The entries above the first ID, up to the second. An entity that fails again gets an entry beyond that.
+/// The entries that a bulk action has left to do: those above the first ID, up to and including the second. An entity
+/// that is quarantined again gets a new entry beyond that range, so the action cannot loop.
 fn id_range(
     tx: &mut RepoTransaction<'_>,
     domain: &Domain,

@@ -1,3 +1,5 @@
+//! The event feed, and the state and results of subscriptions.
+
 use std::collections::BTreeMap;
 
 use crosstie_engine::Outcome;
@@ -76,7 +78,8 @@ pub struct SubscriptionRun {
 
 /// What became of a publisher's record that was asked for, or given up.
 #[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct Subscribed {
+#[schema(as = Subscribed)]
+pub struct SubscribeResult {
     pub subscribed: bool,
     /// The subscriber's record that it is or was linked to.
     pub record: Option<String>,
@@ -84,7 +87,8 @@ pub struct Subscribed {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct Accepted {
+#[schema(as = Accepted)]
+pub struct AcceptedEvents {
     pub accepted: usize,
     /// Those of an ignored type, and those whose `record` cannot be an ID.
     pub dropped: usize,

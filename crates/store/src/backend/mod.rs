@@ -43,8 +43,8 @@ pub(crate) enum Access {
     Write,
 }
 
-/// Held until the transaction ends. They are waited for in the order of this list, which rules out deadlock.
-/// SQLite has one writer in all, who thereby holds them all.
+/// Locks are held until the transaction ends. Everyone waits for them in the order of this list, which rules out a
+/// deadlock. On SQLite taking one does nothing, since the whole database has only one writer.
 #[derive(Clone, Copy, Debug)]
 pub enum Lock<'a> {
     Schema,
@@ -60,18 +60,20 @@ pub enum Lock<'a> {
     Group(DomainId),
     /// Settles a race between two uses of one name, such as an idempotency key.
     Name(&'a str),
-    /// The one who numbers a repository's events, from then until its commit.
+    /// Held by whoever numbers a repository's events, from then until its commit.
     Feed(&'a str),
     /// Taken on a connection that takes no other kind, and never waited for.
     Lease(&'a str),
 }
 
+/// How long to wait for a lock that another transaction holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patience {
-    Wait,
-    /// Long enough for a chunk to end. If the lock is not had, the transaction can only be dropped.
+pub enum LockWait {
+    Forever,
+    /// Long enough for a chunk to end. If the lock is still taken then, the transaction has failed and can only be
+    /// dropped.
     Briefly,
-    GiveUp,
+    Never,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,18 +91,18 @@ pub(crate) trait Session: Send {
     fn commit(&mut self) -> Result<()>;
     fn rollback(&mut self) -> Result<()>;
     /// Says whether the lock was taken.
-    fn lock(&mut self, lock: Lock<'_>, patience: Patience) -> Result<bool>;
+    fn lock(&mut self, lock: Lock<'_>, wait: LockWait) -> Result<bool>;
     /// A hint that many rows are coming, all over the indexes. Says whether a long transaction makes that cheaper.
-    fn make_room_for_a_load(&mut self) -> Result<bool> {
+    fn prepare_for_load(&mut self) -> Result<bool> {
         Ok(false)
     }
     /// Whether another writer waits for a lock that this transaction holds.
-    fn keeps_others_waiting(&mut self) -> Result<bool>;
+    fn is_blocking_others(&mut self) -> Result<bool>;
 
     fn has_schema(&mut self) -> Result<bool>;
     fn migrate(&mut self, script: &str) -> Result<()>;
     /// What the database's own check of its pages finds.
-    fn physical_faults(&mut self) -> Result<Vec<String>>;
+    fn integrity_faults(&mut self) -> Result<Vec<String>>;
 
     fn query(&mut self, sql: &str, parameters: &[Cell]) -> Result<Vec<Row>> {
         self.query_until(sql, parameters, &mut |_| false)
@@ -123,5 +125,5 @@ pub(crate) trait Session: Send {
     fn note_restored_ids(&mut self) -> Result<()>;
 
     /// Drops the copies of replaced rows that a log of writes keeps, if it can. Not within a transaction.
-    fn forget_old_pages(&mut self) -> Result<()>;
+    fn truncate_write_log(&mut self) -> Result<()>;
 }
