@@ -80,7 +80,8 @@ impl serde::Serialize for Moment {
 
 impl<'de> serde::Deserialize<'de> for Moment {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Timestamp::deserialize(deserializer).map(Self::from)
+        let refusal = |_| serde::de::Error::custom("give an RFC 3339 time, such as 2024-05-01T10:00:00Z");
+        String::deserialize(deserializer)?.parse().map_err(refusal)
     }
 }
 

@@ -132,8 +132,8 @@ fn records_are_selected_sorted_and_acted_on_by_criteria_from_the_command_line_an
     assert_eq!(refusal(r#"{"q": "a", "critera": []}"#).0, 422);
     let problem = refusal(r#"{"criteria": [{"value": {"field": "aeg", "operator": "is_empty"}}]}"#).1;
     assert_eq!(
-        [&problem["code"], &problem["reason"], &problem["fields"]["field"]],
-        ["invalid", "unknown_field", "aeg"]
+        [&problem["code"], &problem["reason"], &problem["fields"]["name"]],
+        ["invalid", "unknown_name", "aeg"]
     );
     assert_eq!(node.client.ok("POST D/records/end-date", old)["records"], 2);
     assert_eq!(names(&node.client.ok("GET D/records", "")), "Cy");

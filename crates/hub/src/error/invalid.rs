@@ -30,12 +30,9 @@ pub enum Invalid {
     SendsForSubscription { name: Text },
 
     // Queries.
-    #[error("`{domain}` has no field `{field}`. Check its name")]
-    UnknownField { domain: Text, field: UserText },
-    #[error("`{domain}` has no tag `{tag}`. Check its name")]
-    UnknownTag { domain: Text, tag: UserText },
-    #[error("the model has no source `{name}`. Check its name")]
-    UnknownSource { name: UserText },
+    /// A name within a query or an event. A name in the address of a call is [`super::Missing`] instead.
+    #[error("{0}")]
+    UnknownName(UnknownName),
     #[error("the search is past the limit of {limit} bytes. Give fewer words")]
     SearchTooLong { limit: usize },
     #[error("the query has more than {limit} {kind}. Ask in several queries")]
@@ -53,8 +50,8 @@ pub enum Invalid {
     UnfitOperator { field: UserText, field_type: &'static str, operator: Operator, applies_to: &'static str },
     #[error("`{operator}` on `{field}` takes {wanted}. Correct the criterion")]
     WrongValueCount { field: UserText, operator: Operator, wanted: &'static str },
-    #[error("{message}")]
-    BadValue { field: UserText, message: String },
+    #[error("`{field}` cannot be compared with `{value}`. Give {wanted}")]
+    BadValue { field: UserText, value: UserText, wanted: &'static str },
     #[error("`{field}` is no reference, so it cannot be pending. Name a reference")]
     NotAReference { field: UserText },
     #[error(
@@ -133,8 +130,6 @@ pub enum Invalid {
         #[serde(serialize_with = "as_message")]
         cause: Box<Error>,
     },
-    #[error("{0}")]
-    UnknownName(UnknownName),
     #[error("`{domain}` holds {holds}, so it has no {event}")]
     UnfitEvent { domain: Text, holds: &'static str, event: String },
 

@@ -68,6 +68,10 @@ pub enum NameKind {
     Source {
         domain: Option<Text>,
     },
+    /// A field of this domain, or a member of one of its groups.
+    Field {
+        domain: Text,
+    },
     Tag,
     MatcherInput,
     StagingArea,
@@ -90,6 +94,7 @@ impl fmt::Display for UnknownName {
             NameKind::Domain => "the model has no domain",
             NameKind::Source { domain: Some(domain) } => &format!("`{domain}` has no source"),
             NameKind::Source { domain: None } => "the model has no source",
+            NameKind::Field { domain } => &format!("`{domain}` has no field"),
             NameKind::Tag => "the domain has no tag",
             NameKind::MatcherInput => "there is nothing to ignore by the name",
             NameKind::StagingArea => "the source has no staging area",

@@ -11,6 +11,8 @@ use super::UserText;
 pub enum WrongState {
     #[error("{entry} does not have just one candidate. Open it to choose")]
     NoSingleCandidate { entry: UserText },
+    #[error("record {record} was merged into {survivor}, so nothing was end-dated. Name that if it is meant")]
+    MergedId { record: RecordId, survivor: RecordId },
     #[error("conflict {conflict} has been settled already")]
     ConflictSettled { conflict: ConflictId },
     #[error("`{destination}` has no request for record {record} {lack}")]

@@ -27,7 +27,6 @@ const LEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-#[schema(as = Waiting)]
 pub enum ItemState {
     Queued,
     Deferred,

@@ -1,17 +1,20 @@
 //! One criterion, with its names found in the model and its values read.
 
-use std::cmp::Ordering;
-
 use crosstie_engine::{Record, Words, by_name};
 use crosstie_model::{
-    Domain, Expression, Field, FieldId, FieldType, Locale, Raw, RecordId, Reference, SourceId, Text, Value,
+    Domain, Expression, Field, FieldId, FieldType, Locale, Raw, RecordId, Reference, ReferenceType, SourceId,
+    Text, Value,
 };
 
 use super::{
     criteria::{Criterion, Operator, TimeRange},
-    order::compare_values,
+    order::Comparable,
 };
-use crate::{Invalid, Repo, Result, access::Masker};
+use crate::{
+    Invalid, NameKind, Repo, Result, UnknownName,
+    access::Masker,
+    storage::{RepoTransaction, survivors},
+};
 
 /// A field, or a member of a group, found in the model.
 pub(super) struct FoundField<'m> {
@@ -24,13 +27,20 @@ pub(super) struct FoundField<'m> {
 impl<'m> FoundField<'m> {
     /// A masked field is refused, since whoever can test or sort by a value can work it out.
     pub fn new(repo: &Repo, masker: Masker<'m>, dotted: &str) -> Result<Self> {
-        let unknown = || Invalid::UnknownField { domain: masker.domain.name.clone(), field: dotted.into() };
+        let among = |fields: &'m [Field], name: &str| {
+            let kind = || NameKind::Field { domain: masker.domain.name.clone() };
+            let known = fields.iter().map(|field| field.name.as_str());
+            fields
+                .iter()
+                .find(|field| field.name.as_str() == name)
+                .ok_or_else(|| unknown(kind(), name, known))
+        };
         let mut steps = dotted.split('.');
-        let start = steps.next().and_then(|name| masker.domain.field_named(name)).ok_or_else(unknown)?;
+        let start = among(&masker.domain.fields, steps.next().unwrap_or_default())?;
         if masker.hides(start) {
             return Err(repo.masked(&start.name));
         }
-        let end = steps.clone().try_fold(start, Field::member).ok_or_else(unknown)?;
+        let end = steps.clone().try_fold(start, |group, name| among(group.members(), name))?;
         Ok(Self { field: start.id, members: steps.map(Text::from).collect(), end })
     }
 
@@ -52,24 +62,29 @@ pub(super) enum Check<'m> {
         is_wanted: bool,
     },
     Pending(FoundField<'m>, Option<SourceId>),
-    Value(FoundField<'m>, Operator, Vec<Value>),
+    /// The operands as values, for choosing an index, and in the form in which they are compared.
+    Value(FoundField<'m>, Operator, Vec<Value>, Vec<Comparable>),
 }
 
 impl<'m> Check<'m> {
-    pub fn new(repo: &Repo, masker: Masker<'m>, criterion: &Criterion) -> Result<Self> {
+    pub fn new(tx: &mut RepoTransaction<'_>, masker: Masker<'m>, criterion: &Criterion) -> Result<Self> {
+        let repo = tx.repo();
         let Masker { model, domain, .. } = masker;
         let source = |name: &str| {
             let steward = (name == model.source_name(SourceId::STEWARD)).then_some(SourceId::STEWARD);
-            model
-                .numbering()
-                .source_named(name)
-                .or(steward)
-                .ok_or_else(|| Invalid::UnknownSource { name: name.into() })
+            model.numbering().source_named(name).or(steward).ok_or_else(|| {
+                unknown(
+                    NameKind::Source { domain: Some(domain.name.clone()) },
+                    name,
+                    domain.sources.iter().map(|source| source.name.as_str()),
+                )
+            })
         };
         let tag = |name: &String| {
             let tag = domain.tags.iter().find(|tag| tag.name.as_str() == name);
-            let tag =
-                tag.ok_or_else(|| Invalid::UnknownTag { domain: domain.name.clone(), tag: name.into() })?;
+            let tag = tag.ok_or_else(|| {
+                unknown(NameKind::Tag, name, domain.tags.iter().map(|tag| tag.name.as_str()))
+            })?;
             repo.check_may_test(masker, &tag.condition).map(|()| &tag.condition)
         };
         let empty = |criterion| Err(Invalid::EmptyCriterion { criterion }.into());
@@ -96,9 +111,14 @@ impl<'m> Check<'m> {
             Criterion::Value { field: name, operator, values } => {
                 let field = FoundField::new(repo, masker, name)?;
                 operator.check_fits(name, field.end, values)?;
-                let operands =
-                    values.iter().map(|text| operand(name, field.end, text)).collect::<Result<_, _>>()?;
-                Self::Value(field, *operator, operands)
+                let operands = match &field.end.kind {
+                    FieldType::Reference(reference) => targets(tx, name, reference, *operator, values)?,
+                    _ => {
+                        values.iter().map(|text| operand(name, field.end, text)).collect::<Result<_, _>>()?
+                    }
+                };
+                let comparable = operands.iter().map(Comparable::of).collect();
+                Self::Value(field, *operator, operands, comparable)
             }
         })
     }
@@ -120,7 +140,7 @@ impl<'m> Check<'m> {
                 }
                 _ => false,
             }),
-            Self::Value(field, operator, operands) => {
+            Self::Value(field, operator, _, operands) => {
                 operator.passes(field.end, &field.values(record), operands)
             }
         }
@@ -128,7 +148,7 @@ impl<'m> Check<'m> {
 
     /// Adds the words that every record that passes must have.
     pub fn add_required_words(&self, words: &mut Words) {
-        if let Self::Value(_, Operator::Equals | Operator::StartsWith, operands) = self {
+        if let Self::Value(_, Operator::Equals | Operator::StartsWith, operands, _) = self {
             match &operands[..] {
                 [Value::Text(text)] => words.add(text),
                 [Value::Integer(number)] => words.add(&number.to_string()),
@@ -140,7 +160,7 @@ impl<'m> Check<'m> {
     /// The record that every record that passes must refer to.
     pub fn required_target(&self) -> Option<RecordId> {
         match self {
-            Self::Value(_, Operator::Equals, operands)
+            Self::Value(_, Operator::Equals, operands, _)
                 if let [Value::Reference(Reference::Record(id))] = operands[..] =>
             {
                 Some(id)
@@ -150,18 +170,55 @@ impl<'m> Check<'m> {
     }
 }
 
+fn unknown<'k>(kind: NameKind, name: &str, known: impl Iterator<Item = &'k str>) -> Invalid {
+    Invalid::UnknownName(UnknownName::new(kind, name, known))
+}
+
 /// Text need not fit its field's pattern or values, since it may be only a part of one.
 fn operand(name: &str, field: &Field, text: &str) -> Result<Value, Invalid> {
-    Ok(match &field.kind {
-        FieldType::Text { .. } | FieldType::Enum { .. } => Value::Text(text.into()),
-        FieldType::Reference(_) => {
-            Value::Reference(text.parse().map_or_else(|_| Reference::Foreign(text.into()), Reference::Record))
+    if matches!(field.kind, FieldType::Text { .. } | FieldType::Enum { .. }) {
+        return Ok(Value::Text(text.into()));
+    }
+    let read = Field::plain(field.id, &field.name, field.kind.clone())
+        .parse(&Raw::Text(text.into()), &Locale::default());
+    let value = read.ok().map(|update| update.over(&Value::Empty)).filter(|value| !value.is_empty());
+    value.ok_or_else(|| bad_value(name, &field.kind, text))
+}
+
+/// The records that these IDs stand for now. After account B is merged into A, its contacts refer to A, so
+/// `account not_equals B` would otherwise select them.
+fn targets(
+    tx: &mut RepoTransaction<'_>,
+    name: &str,
+    reference: &ReferenceType,
+    operator: Operator,
+    ids: &[String],
+) -> Result<Vec<Value>> {
+    let mut targets = Vec::new();
+    for text in ids {
+        let id = text.trim().parse().ok().filter(|id: &RecordId| Some(id.domain()) == reference.target);
+        match survivors(tx, vec![id])?.pop().flatten() {
+            Some(record) => targets.push(Value::Reference(Reference::Record(record.id))),
+            // Nothing equals it. But a source's own ID, given by mistake, must not select every record.
+            None if operator == Operator::Equals => {}
+            None => return Err(bad_value(name, &FieldType::Reference(reference.clone()), text).into()),
         }
-        kind => Field::plain(field.id, &field.name, kind.clone())
-            .parse(&Raw::Text(text.into()), &Locale::default())
-            .map_err(|invalid| Invalid::BadValue { field: name.into(), message: invalid.into_message() })?
-            .over(&Value::Empty),
-    })
+    }
+    Ok(targets)
+}
+
+fn bad_value(name: &str, kind: &FieldType, text: &str) -> Invalid {
+    let wanted = match kind {
+        FieldType::Integer => "a whole number, such as 41",
+        FieldType::Decimal => "a number, such as 19.99",
+        FieldType::Boolean => "true or false",
+        FieldType::Date => "a date, such as 2024-02-03",
+        FieldType::DateTime => "a time with its date, such as 2024-05-01T10:00:00Z",
+        FieldType::Time => "a time of day, such as 14:30",
+        FieldType::Reference(_) => "the ID of a record that it can refer to",
+        FieldType::Text { .. } | FieldType::Enum { .. } | FieldType::Group { .. } => "text",
+    };
+    Invalid::BadValue { field: name.into(), value: text.into(), wanted }
 }
 
 impl Operator {
@@ -202,35 +259,30 @@ impl Operator {
         }
     }
 
-    fn passes(self, field: &Field, values: &[&Value], operands: &[Value]) -> bool {
-        let stands = |value: &Value, index: usize, holds: fn(Ordering) -> bool| {
-            holds(compare_values(value, &operands[index]))
-        };
-        let any = |holds| values.iter().any(|value| stands(value, 0, holds));
+    fn passes(self, field: &Field, values: &[&Value], operands: &[Comparable]) -> bool {
+        let any =
+            |holds: &dyn Fn(Comparable) -> bool| values.iter().any(|value| holds(Comparable::of(value)));
         let any_text = |holds: fn(&str, &str) -> bool| {
-            let folded = |text: &str| text.chars().flat_map(char::to_lowercase).collect::<String>();
-            values.iter().any(|value| match (value, operands) {
-                (Value::Text(text), [Value::Text(part)]) => holds(&folded(text), &folded(part)),
+            any(&|value| match (value, operands) {
+                (Comparable::Text(text), [Comparable::Text(part)]) => {
+                    part.len() <= text.len() && holds(&text, part)
+                }
                 _ => false,
             })
         };
         match self {
-            Self::Equals => values
-                .iter()
-                .any(|value| operands.iter().any(|operand| compare_values(value, operand).is_eq())),
+            Self::Equals => any(&|value| operands.contains(&value)),
             Self::NotEquals => !Self::Equals.passes(field, values, operands),
             Self::IsEmpty => values.is_empty(),
             Self::IsNotEmpty => !values.is_empty(),
             Self::Contains => any_text(|text, part| text.contains(part)),
             Self::StartsWith => any_text(|text, part| text.starts_with(part)),
             Self::EndsWith => any_text(|text, part| text.ends_with(part)),
-            Self::GreaterThan => any(Ordering::is_gt),
-            Self::AtLeast => any(Ordering::is_ge),
-            Self::LessThan => any(Ordering::is_lt),
-            Self::AtMost => any(Ordering::is_le),
-            Self::Between => values
-                .iter()
-                .any(|value| stands(value, 0, Ordering::is_ge) && stands(value, 1, Ordering::is_le)),
+            Self::GreaterThan => any(&|value| value > operands[0]),
+            Self::AtLeast => any(&|value| value >= operands[0]),
+            Self::LessThan => any(&|value| value < operands[0]),
+            Self::AtMost => any(&|value| value <= operands[0]),
+            Self::Between => any(&|value| operands[0] <= value && value <= operands[1]),
             Self::IsInvalid => values.iter().any(|value| match (value, &field.kind) {
                 (Value::Text(text), FieldType::Enum { values }) => !values.contains(text),
                 _ => false,

@@ -76,7 +76,7 @@ impl<'m> CompiledQuery<'m> {
             checks: query
                 .criteria
                 .iter()
-                .map(|criterion| Check::new(repo, masker, criterion))
+                .map(|criterion| Check::new(tx, masker, criterion))
                 .collect::<Result<_>>()?,
             join: query.join,
             search: query.words().map(|text| WordSearch::new(tx, domain, text)).transpose()?,

@@ -1,8 +1,7 @@
 //! The order of values, and a record's position in a sorted list.
 
-use std::cmp::Ordering;
-
 use crosstie_engine::Record;
+use crosstie_match::fold;
 use crosstie_model::{RecordId, Reference, Value};
 
 use super::{
@@ -63,7 +62,9 @@ impl<'m> Sorter<'m> {
             let bytes = match key {
                 Key::Created => Some(signed(record.id.0)),
                 Key::Changed => Some(signed(record.stamp.at.0)),
-                Key::Value(field) => field.values(record).first().and_then(|value| bytes_of(value)),
+                Key::Value(field) => {
+                    field.values(record).first().map(|value| Comparable::of(value).into_sort_key())
+                }
             };
             position.push(u8::from(bytes.is_none()));
             position
@@ -74,40 +75,42 @@ impl<'m> Sorter<'m> {
     }
 }
 
-/// As people expect: text whatever its case, and decimals by their size.
-pub(super) fn compare_values(a: &Value, b: &Value) -> Ordering {
-    match (a, b) {
-        (Value::Text(a), Value::Text(b)) => lowercase(a).cmp(lowercase(b)),
-        (Value::Decimal(a), Value::Decimal(b)) => decimal(a).cmp(&decimal(b)),
-        _ => a.cmp(b),
+/// A value in the form in which criteria and sorts compare it.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Comparable {
+    /// Without regard to case, Unicode form or runs of spaces, as a match rule compares it.
+    Text(String),
+    /// Of two values of one field, neither's bytes are the start of the other's, so another sort key can follow them.
+    Bytes(Vec<u8>),
+}
+
+impl Comparable {
+    pub fn of(value: &Value) -> Self {
+        match value {
+            Value::Text(text) | Value::Date(text) | Value::Time(text) => Self::Text(fold(text).into()),
+            Value::Integer(number) => Self::Bytes(signed(*number)),
+            Value::Decimal(digits) => Self::Bytes(decimal(digits)),
+            Value::Boolean(value) => Self::Bytes(vec![u8::from(*value)]),
+            Value::DateTime(moment) => Self::Bytes(signed(moment.0)),
+            Value::Reference(Reference::Record(id)) => Self::Bytes([vec![0], signed(id.0)].concat()),
+            Value::Reference(Reference::Pending { id, .. } | Reference::Foreign(id)) => {
+                Self::Bytes([vec![1], ended_text(id)].concat())
+            }
+            // These have no order of their own, but equal ones stand together.
+            Value::Group(_) | Value::List(_) | Value::Empty => Self::Text(value.to_plain_json().to_string()),
+        }
+    }
+
+    fn into_sort_key(self) -> Vec<u8> {
+        match self {
+            Self::Text(text) => ended_text(&text),
+            Self::Bytes(bytes) => bytes,
+        }
     }
 }
 
-fn lowercase(text: &str) -> impl Iterator<Item = char> {
-    text.chars().flat_map(char::to_lowercase)
-}
-
-/// Of two values of one field, neither's bytes are the start of the other's, so another key can follow them.
-fn bytes_of(value: &Value) -> Option<Vec<u8>> {
-    Some(match value {
-        Value::Empty => return None,
-        Value::Text(text) | Value::Date(text) | Value::Time(text) => ended_text(text),
-        Value::Integer(number) => signed(*number),
-        Value::Decimal(digits) => decimal(digits),
-        Value::Boolean(value) => vec![u8::from(*value)],
-        Value::DateTime(moment) => signed(moment.0),
-        Value::Reference(Reference::Record(id)) => [vec![0], signed(id.0)].concat(),
-        Value::Reference(Reference::Pending { id, .. } | Reference::Foreign(id)) => {
-            [vec![1], ended_text(id)].concat()
-        }
-        // These have no order of their own, but equal ones stand together.
-        Value::Group(_) | Value::List(_) => ended_text(&value.to_plain_json().to_string()),
-    })
-}
-
 fn ended_text(text: &str) -> Vec<u8> {
-    let folded: String = lowercase(text).take(TEXT_BYTES).collect();
-    folded.bytes().take(TEXT_BYTES).map(|byte| byte.max(1)).chain([0]).collect()
+    text.bytes().take(TEXT_BYTES).map(|byte| byte.max(1)).chain([0]).collect()
 }
 
 fn signed(number: i64) -> Vec<u8> {

@@ -2,11 +2,14 @@
 
 use std::ops::ControlFlow;
 
-use crosstie_engine::{Engine, Facts, Need, Record};
+use crosstie_engine::{Engine, Facts, Life, Need, Record};
+use crosstie_model::RecordId;
 use crosstie_store::AuditEntry;
 
 use super::Stewardship;
-use crate::{Deployed, Invalid, RecordQuery, Records, Result, query::CompiledQuery};
+use crate::{
+    Deployed, Invalid, RecordQuery, Records, Result, WrongState, paging::FEW_ROWS, query::CompiledQuery,
+};
 
 impl Stewardship<'_> {
     /// End-dates the selected records, and returns how many there were. A query that selects every record is refused,
@@ -19,9 +22,28 @@ impl Stewardship<'_> {
         if !query.is_narrowed() {
             return Err(Invalid::UnnarrowedQuery.into());
         }
+        self.check_none_is_merged(query)?;
         act_on_each(self.repo.records(self.domain), query, "end_date", |engine, _, record| {
             Ok(engine.end_date(record.id)?)
         })
+    }
+
+    /// In a query, a merged record's ID stands for its survivor. But whoever ends the duplicate B does not mean to end A,
+    /// into which B has been merged since.
+    fn check_none_is_merged(&self, query: &RecordQuery) -> Result<()> {
+        query.check_size()?;
+        let (mut tx, deployed) = self.repo.read(Need::Steward)?;
+        let domain = deployed.domain(self.domain)?.id;
+        let named = query.ids.iter().flatten().filter_map(|id| id.parse().ok());
+        let ids: Vec<RecordId> = named.filter(|id: &RecordId| id.domain() == domain).collect();
+        for some in ids.chunks(FEW_ROWS) {
+            for record in tx.records(some)?.iter().flatten() {
+                if let Life::Merged(survivor) = record.life {
+                    return Err(WrongState::MergedId { record: record.id, survivor }.into());
+                }
+            }
+        }
+        Ok(())
     }
 }
 

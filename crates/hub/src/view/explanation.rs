@@ -8,7 +8,6 @@ use super::{EntryView, JsonFields, RecordView, TransactionView};
 
 /// All that the hub knows of one entity.
 #[derive(Clone, Debug, Serialize, ToSchema)]
-#[schema(as = Story)]
 pub struct EntityExplanation {
     pub source: String,
     pub entity_id: String,
@@ -39,7 +38,6 @@ pub struct Origins {
 
 /// One linked entity.
 #[derive(Clone, Debug, Serialize, ToSchema)]
-#[schema(as = CopyStory)]
 pub struct LinkedEntity {
     pub source: String,
     pub entity_id: String,
@@ -54,7 +52,6 @@ pub struct LinkedEntity {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
-#[schema(as = FieldStory)]
 pub struct FieldOrigin {
     pub field: String,
     pub value: Json,
@@ -68,7 +65,6 @@ pub struct FieldOrigin {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
-#[schema(as = DestinationStory)]
 pub struct DestinationStatus {
     pub source: String,
     pub entity_id: Option<String>,

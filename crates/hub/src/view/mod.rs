@@ -2,8 +2,7 @@
 //! stored types so that either can change alone. IDs are strings, and names stand for numbers.
 //!
 //! The names and doc comments of the types that derive `ToSchema` are published in the OpenAPI document, and clients
-//! are generated from that. Where a type's name here differs from its published one, `#[schema(as = ...)]` gives the
-//! latter.
+//! are generated from that.
 
 mod access;
 mod batch;

@@ -78,7 +78,6 @@ pub struct SubscriptionRun {
 
 /// What became of a publisher's record that was asked for, or given up.
 #[derive(Clone, Debug, Serialize, ToSchema)]
-#[schema(as = Subscribed)]
 pub struct SubscribeResult {
     pub subscribed: bool,
     /// The subscriber's record that it is or was linked to.
@@ -87,7 +86,6 @@ pub struct SubscribeResult {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
-#[schema(as = Accepted)]
 pub struct AcceptedEvents {
     pub accepted: usize,
     /// Those of an ignored type, and those whose `record` cannot be an ID.

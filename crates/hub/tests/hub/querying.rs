@@ -5,6 +5,12 @@ use serde_json::{Value as Json, json};
 
 use crate::support::*;
 
+fn open_in_memory() -> Repo {
+    let repo = Hub::in_memory(Options::default()).unwrap().repo("main", Caller::system());
+    repo.deployer().deploy(MODEL, Deploy::default()).unwrap();
+    repo
+}
+
 fn query(json: Json) -> RecordQuery {
     serde_json::from_value(json).unwrap()
 }
@@ -91,8 +97,7 @@ fn every_index_and_order_gives_what_testing_and_sorting_each_record_would() {
 
 #[test]
 fn a_domain_of_any_size_is_sorted_unless_a_person_waits_for_the_page() {
-    let repo = Hub::in_memory(Options::default()).unwrap().repo("main", Caller::system());
-    repo.deployer().deploy(MODEL, Deploy::default()).unwrap();
+    let repo = open_in_memory();
     load(&repo, "notes", "crm", numbered(7000, json!({})));
     let (last_first, one) = (query(json!({"sort": ["-name"]})), Paging { limit: Some(1), cursor: None });
     assert_eq!(name(&repo.records("notes").list(&last_first, &one).unwrap().items[0]), "name 999");
@@ -102,8 +107,7 @@ fn a_domain_of_any_size_is_sorted_unless_a_person_waits_for_the_page() {
 
 #[test]
 fn a_query_that_cannot_mean_what_was_meant_ends_no_record() {
-    let repo = Hub::in_memory(Options::default()).unwrap().repo("main", Caller::system());
-    repo.deployer().deploy(MODEL, Deploy::default()).unwrap();
+    let repo = open_in_memory();
     load(&repo, "contacts", "crm", numbered(3, json!({"age": 41})));
     let one = |criterion| json!({"criteria": [criterion]});
     let costly = format!("{0}.all(a, {0}.all(b, {0}.all(c, age > 0)))", json!(vec![0; 30]));
@@ -113,13 +117,14 @@ fn a_query_that_cannot_mean_what_was_meant_ends_no_record() {
         (json!({"q": " ", "filter": "", "criteria": [], "sort": ["name"]}), "unnarrowed_query"),
         (json!({"q": "name", "end_dated": true}), "already_end_dated"),
         (one(json!({"created": {}})), "empty_criterion"),
-        (one(json!({"not_linked": "epr"})), "unknown_source"),
+        (one(json!({"not_linked": "epr"})), "unknown_name"),
         (one(json!({"pending": {"field": "age"}})), "not_a_reference"),
-        (one(value("nmae", "is_empty", json!([]))), "unknown_field"),
+        (one(value("nmae", "is_empty", json!([]))), "unknown_name"),
         (one(value("name", "contains", json!([""]))), "wrong_value_count"),
         (one(value("age", "not_equals", json!([]))), "wrong_value_count"),
         (one(value("age", "contains", json!([4]))), "unfit_operator"),
         (one(value("age", "not_equals", json!(["old"]))), "bad_value"),
+        (one(value("account", "not_equals", json!(["N1"]))), "bad_value"),
         (json!({"ids": vec!["x"; 1001]}), "query_too_large"),
         (json!({"filter": costly}), "filter_too_costly"),
     ] {
@@ -146,4 +151,32 @@ fn records_are_sent_again_and_end_dated_by_a_query_in_several_commits() {
         assert_eq!(counts(&repo, "accounts").records, 15);
         assert_sound(&repo);
     });
+}
+
+#[test]
+fn a_merged_records_id_finds_its_survivor_and_never_ends_it() {
+    let repo = open_in_memory();
+    load(&repo, "accounts", "crm", numbered(3, json!({})));
+    let contacts = (0..3).map(|number| entity(json!({"id": number, "account": format!("N{number}")})));
+    load(&repo, "contacts", "crm", contacts.collect());
+    let [kept, merged] = ["N0", "N1"].map(|id| repo.records("accounts").linked("crm", id).unwrap().id);
+    let merge = RecordAction::Merge { from: merged.clone(), version: None };
+    repo.stewardship("accounts").act(&kept, &merge, None).unwrap();
+    let count = |domain, json| repo.records(domain).list_counted(&query(json), &Paging::all()).unwrap().total;
+    let with = |operator| json!({"criteria": [value("account", operator, json!([merged]))]});
+    assert_eq!([count("contacts", with("equals")), count("contacts", with("not_equals"))], [2, 1]);
+    assert_eq!(count("accounts", json!({"ids": [merged]})), 1);
+    let refusal = repo.stewardship("accounts").end_date_all(&query(json!({"ids": [merged]}))).unwrap_err();
+    assert_eq!(refusal.facts()["survivor"], kept);
+    assert_eq!(counts(&repo, "accounts").records, 2);
+}
+
+#[test]
+fn text_is_compared_whatever_its_case_and_unicode_form() {
+    let repo = open_in_memory();
+    send(&repo, "notes", "crm", json!([{"id": 1, "name": "ΟΔΟΣ"}, {"id": 2, "name": "Cafe\u{301}"}]));
+    for (operator, text) in [("equals", "οδος"), ("equals", "CAF\u{c9}"), ("ends_with", "f\u{e9}")] {
+        let query = query(json!({"criteria": [value("name", operator, json!([text]))]}));
+        assert_eq!(repo.records("notes").list(&query, &Paging::all()).unwrap().items.len(), 1, "{text}");
+    }
 }

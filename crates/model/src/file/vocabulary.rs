@@ -290,8 +290,8 @@ pub(super) static FIELD_ALIAS: Section = Section {
 pub(super) static LEARNED: Section = Section {
     name: "learned",
     title: "Score thresholds",
-    about: "A learned matcher scores an entity against each likely record, in bits from -10 to 1000. At 0, \
-            they are as likely to be the same thing as not.",
+    about: "A learned matcher scores an entity against each likely record, in bits. At 0, they are as \
+            likely to be the same thing as not. A threshold may be from -10 to 1000.",
     short_form: None,
     manual: &[LEARNED_MATCHING],
     keys: &[

@@ -436,8 +436,8 @@ pub static CROSS_REFERENCE: Section = Section {
             "filter",
             Shape::Word(|| words(FILTERS)),
             "`none` lets every item pass. `not_exist_only` discards an item whose pair exists, and \
-             `exist_only` one whose pair does not. `exist_only_but_defer` keeps the item waiting until its \
-             pair exists.",
+             `exist_only` one whose pair does not, unless its create is on the way. `exist_only_but_defer` \
+             keeps the item waiting until its pair exists.",
         )
         .default("`none`"),
         key("subject", Shape::Flag, "This cross-reference is the flow's subject.")
@@ -596,9 +596,9 @@ pub static ENDPOINT: Section = Section {
             "This says how to get the next page. Without it, only one is read.",
         )
         .only_for(HTTP_ENDPOINT),
-        key("create", Shape::Section(&CALL), "This call creates a record, as with `POST /customers`.")
+        key("create", Shape::Section(&CALL), "This call creates a row, as with `POST /customers`.")
             .only_for(HTTP_ENDPOINT),
-        key("update", Shape::Section(&CALL), "This call updates a record, as with `PATCH /customers/{id}`.")
+        key("update", Shape::Section(&CALL), "This call updates a row, as with `PATCH /customers/{id}`.")
             .only_for(HTTP_ENDPOINT),
         key(
             "upsert",
@@ -606,20 +606,20 @@ pub static ENDPOINT: Section = Section {
             "This one call both creates and updates. Give it in place of `create` and `update`.",
         )
         .only_for(HTTP_ENDPOINT),
-        key("delete", Shape::Section(&CALL), "This call deletes a record, as with `DELETE /customers/{id}`.")
+        key("delete", Shape::Section(&CALL), "This call deletes a row, as with `DELETE /customers/{id}`.")
             .only_for(HTTP_ENDPOINT),
         key(
             "list",
             Shape::Section(&LOOK_UP),
-            "For a system that has no search, this lists all records, and the flow finds a row by its \
+            "For a system that has no search, this lists all rows, and the flow finds a row by its \
              `key_field` among them. Give it in place of `find`.",
         )
         .only_for(HTTP_ENDPOINT),
         key(
             "merge",
             Shape::Section(&CALL),
-            "This call reads one record before each update, and the changes are laid over it. Use it where \
-             an update replaces the whole record. It serves as `reread` too.",
+            "This call reads one row before each update, and the changes are laid over it. Use it where \
+             an update replaces the whole row. It serves as `reread` too.",
         )
         .only_for(HTTP_ENDPOINT),
         key(
@@ -633,15 +633,15 @@ pub static ENDPOINT: Section = Section {
         key(
             "reread",
             Shape::Section(&CALL),
-            "This call reads one record, as with `GET /customers/{id}`. A hub flow makes it before it \
+            "This call reads one row, as with `GET /customers/{id}`. A hub flow makes it before it \
              changes a row, and before it takes a row for deleted.",
         )
         .only_for(HTTP_ENDPOINT),
         key(
             "etag",
             Shape::Path,
-            "A record has its ETag here. A write carries it, and so fails if someone else has changed the \
-             record meanwhile.",
+            "A row has its ETag here. A write carries it, and so fails if someone else has changed the \
+             row meanwhile.",
         )
         .default("the `ETag` header")
         .only_for(HTTP_ENDPOINT),
@@ -654,7 +654,7 @@ pub static ENDPOINT: Section = Section {
         key(
             "envelope",
             Shape::Text,
-            "The system wraps a record's fields in this key, as in `{\"customer\": {…}}`, both ways.",
+            "The system wraps a row's fields in this key, as in `{\"customer\": {…}}`, both ways.",
         )
         .only_for(HTTP_ENDPOINT),
         key(
@@ -759,7 +759,7 @@ pub static SINCE: Section = Section {
 pub static CALL: Section = Section {
     name: "call",
     title: "Call",
-    about: "In a call's path and body, `{id}` is the system's ID for the record, `{key}` is the other \
+    about: "In a call's path and body, `{id}` is the system's ID for the row, `{key}` is the other \
             side's ID, and any other `{name}` is a field of the item.",
     short_form: Some("Text alone, as in `POST /customers`, is short for `{call: POST /customers}`."),
     manual: &[HTTP_CONNECTIONS],
@@ -772,7 +772,7 @@ pub static CALL: Section = Section {
             "This is what is sent. `\"{payload}\"` in it stands for the fields that are written.",
         )
         .default("the fields that are written"),
-        key("answer", Shape::Path, "The answer has the record here.").default("the whole answer"),
+        key("answer", Shape::Path, "The answer has the row here.").default("the whole answer"),
         key("error", Shape::Path, "An answer that has anything at this path is a refusal."),
         key("batch", Shape::Section(&BATCH), "Several items are sent in one call."),
     ],
