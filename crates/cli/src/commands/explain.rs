@@ -1,11 +1,11 @@
 //! Formats the output of `explain` and of `records origins`.
 
-use crosstie_hub::view::{DestinationStory, EventView, FieldStory, JsonFields, Origins, Story};
+use crosstie_hub::view::{DestinationStatus, EntityExplanation, EventView, FieldOrigin, JsonFields, Origins};
 use serde_json::Value as Json;
 
 use crate::output::field_pairs;
 
-pub fn lines(story: &Story) -> Vec<String> {
+pub fn lines(story: &EntityExplanation) -> Vec<String> {
     let mut lines = vec![match &story.record {
         Some(record) => {
             let ended = if record.end_dated { ", end-dated" } else { "" };
@@ -65,7 +65,7 @@ fn add_section(lines: &mut Vec<String>, title: &str, body: Vec<String>) {
     }
 }
 
-fn waiting(to: &DestinationStory) -> String {
+fn waiting(to: &DestinationStatus) -> String {
     format!("{}: {}", to.source, to.waiting)
 }
 
@@ -82,7 +82,7 @@ pub fn event_line(transaction: &str, event: &EventView) -> String {
     format!("Transaction {transaction}, {}: {what}.", crate::output::to_the_second(&event.at))
 }
 
-fn winner_line(field: &FieldStory) -> String {
+fn winner_line(field: &FieldOrigin) -> String {
     let value = match (&field.value, &field.value["record"], &field.value["pending"]["id"]) {
         (Json::Null, ..) => "is empty".into(),
         (_, Json::String(record), _) => format!("refers to {record}"),

@@ -142,9 +142,7 @@ pub(crate) fn act(context: &PageContext) -> PageResult {
 fn act_on_selected(context: &PageContext, action: Option<&EntryAction>) -> Result<BulkReport> {
     let link = |id| match &context.repo.quarantine().entry(id)?.candidates[..] {
         [only] => Ok(EntryAction::Link(only.clone())),
-        _ => Err(Error::from(WrongState::Action {
-            message: format!("{id} does not have just one candidate. Open it to choose"),
-        })),
+        _ => Err(Error::from(WrongState::NoSingleCandidate { entry: id.into() })),
     };
     let mut report = BulkReport::default();
     for id in context.form.all("entry") {

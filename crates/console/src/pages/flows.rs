@@ -2,7 +2,7 @@
 
 use crosstie_flow::Options;
 use crosstie_hub::{
-    Error, MessageAction, RunState, Waiting,
+    Error, ItemState, MessageAction, RunState,
     view::{FlowView, MessageView, RunView},
 };
 use crosstie_model::flow::{Flow, FlowKind, Schedule};
@@ -24,12 +24,12 @@ use crate::{
 };
 
 /// The state's name in a URL, its label, its colour, and how many of the flow's items are in it.
-fn state_of(flow: &FlowView, state: Waiting) -> (&'static str, &'static str, Tone, u64) {
+fn state_of(flow: &FlowView, state: ItemState) -> (&'static str, &'static str, Tone, u64) {
     match state {
-        Waiting::InDoubt => ("in_doubt", "in doubt", Tone::Bad, flow.in_doubt),
-        Waiting::Failed => ("failed", "failed", Tone::Bad, flow.failed),
-        Waiting::Deferred => ("deferred", "deferred", Tone::Warn, flow.deferred),
-        Waiting::Queued => ("queued", "queued", Tone::Busy, flow.queued),
+        ItemState::InDoubt => ("in_doubt", "in doubt", Tone::Bad, flow.in_doubt),
+        ItemState::Failed => ("failed", "failed", Tone::Bad, flow.failed),
+        ItemState::Deferred => ("deferred", "deferred", Tone::Warn, flow.deferred),
+        ItemState::Queued => ("queued", "queued", Tone::Busy, flow.queued),
     }
 }
 
@@ -98,7 +98,7 @@ pub(crate) fn list(context: &PageContext) -> PageResult {
                             Some(run) => { (run_badge(run)) " " (context.ago(&run.started_at)) small.why { (work_of(run)) } },
                             None => span.nothing { "never" },
                         } }
-                        td { @for (code, name, tone, count) in Waiting::ALL.map(|state| state_of(flow, state)) {
+                        td { @for (code, name, tone, count) in ItemState::ALL.map(|state| state_of(flow, state)) {
                             @if count > 0 { a href=(page.clone().with("state", code)) { (badge(tone, format!("{} {name}", number(count)))) } " " }
                         } }
                         td.actions { @if context.is_steward() {
@@ -114,7 +114,7 @@ pub(crate) fn list(context: &PageContext) -> PageResult {
 }
 
 pub(crate) fn show(context: &PageContext) -> PageResult {
-    let (name, state) = (context.path_param("flow"), context.query().parsed::<Waiting>("state")?);
+    let (name, state) = (context.path_param("flow"), context.query().parsed::<ItemState>("state")?);
     let flow = context
         .repo
         .flows()
@@ -123,7 +123,7 @@ pub(crate) fn show(context: &PageContext) -> PageResult {
         .find(|flow| flow.name == name)
         .ok_or_else(|| Error::unknown_id("flow", name))?;
     let page = context.url(&["flows", name]);
-    let states = Waiting::ALL.map(|one| {
+    let states = ItemState::ALL.map(|one| {
         let (code, name, _, count) = state_of(&flow, one);
         Tab {
             name: capitalised(name),
@@ -173,9 +173,9 @@ fn runs(context: &PageContext, flow: &str) -> Result<Markup> {
     ))
 }
 
-fn items(context: &PageContext, flow: &str, state: Waiting) -> Result<Markup> {
+fn items(context: &PageContext, flow: &str, state: ItemState) -> Result<Markup> {
     let page = context.repo.flows().messages(flow, Some(state), &context.paging(25))?;
-    let is_bulk = context.is_steward() && matches!(state, Waiting::Failed | Waiting::Deferred);
+    let is_bulk = context.is_steward() && matches!(state, ItemState::Failed | ItemState::Deferred);
     let rows = || {
         let headings = html! {
             @if is_bulk { th.tick scope="col" { input type="checkbox" data-all aria-label="Select all on this page"; } }
@@ -190,7 +190,7 @@ fn items(context: &PageContext, flow: &str, state: Waiting) -> Result<Markup> {
                     td.wide {
                         @if let Some(reason) = &item.reason { (context.linked_sentence(&capitalised(reason))) }
                         details.hint { summary { "Its values" } (plain(item.sent.as_ref().unwrap_or(&item.item))) }
-                        @if state == Waiting::InDoubt && context.is_steward() { (settle_form(context, item)) }
+                        @if state == ItemState::InDoubt && context.is_steward() { (settle_form(context, item)) }
                     }
                 }
             } },

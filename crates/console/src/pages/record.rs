@@ -2,7 +2,7 @@
 
 use crosstie_hub::{
     Queue,
-    view::{CopyStory, DestinationStory, DueRequest, FieldStory, Origins, RecordView},
+    view::{DestinationStatus, DueRequest, FieldOrigin, LinkedEntity, Origins, RecordView},
 };
 use crosstie_model::{Domain, Field};
 use maud::{Markup, html};
@@ -110,7 +110,7 @@ fn values(context: &PageContext, domain: &Domain, record: &RecordView, origins: 
     }
 }
 
-fn why_it_won(story: &FieldStory) -> String {
+fn why_it_won(story: &FieldOrigin) -> String {
     let source = source_name(&story.source);
     match story.ranking.iter().position(|ranked| ranked == source) {
         _ if source != story.source => "Set by a steward".into(),
@@ -125,7 +125,7 @@ fn why_it_won(story: &FieldStory) -> String {
 
 /// The value that a source holds, marked if it differs from the record's. A source has its own IDs in a
 /// reference, so for a reference we can only compare whether there is one.
-fn source_value_cell(field: &Field, record: &RecordView, copy: &CopyStory) -> Markup {
+fn source_value_cell(field: &Field, record: &RecordView, copy: &LinkedEntity) -> Markup {
     let known = copy.holds.get(field.name.as_str()).or(copy.given.get(field.name.as_str()));
     let comparable = |value| with_references(field, value, &|_| true.into());
     let differs =
@@ -144,7 +144,7 @@ fn source_value_cell(field: &Field, record: &RecordView, copy: &CopyStory) -> Ma
 fn destinations(
     context: &PageContext,
     record: &RecordView,
-    stories: &[DestinationStory],
+    stories: &[DestinationStatus],
     due: &[DueRequest],
 ) -> Markup {
     html! {

@@ -2,7 +2,7 @@
 
 use crosstie_hub::{
     Queue, RequestAction,
-    view::{Chain, WaitingRequest},
+    view::{WaitChain, WaitingRequest},
 };
 use maud::{Markup, html};
 
@@ -95,7 +95,7 @@ pub(crate) fn act(context: &PageContext) -> PageResult {
 
 /// Lists a chain of obstacles down to its root cause. `source` is the destination of the requests in it, and
 /// is None for the chain of a pending reference.
-pub(super) fn steps(context: &PageContext, chain: &Chain, source: Option<&str>) -> Markup {
+pub(super) fn steps(context: &PageContext, chain: &WaitChain, source: Option<&str>) -> Markup {
     let last_request = chain.obstacles.iter().rev().find_map(|obstacle| obstacle.request.as_ref());
     html! {
         @if !chain.obstacles.is_empty() {

@@ -32,7 +32,8 @@ impl<'m> Masker<'m> {
         self.domain.fields.iter().filter(move |field| !self.hides(field))
     }
 
-    /// A name that is no field may be a masked one that is misspelt, or has been removed.
+    /// Whether to mask the value under this name. A name that is no field may be a masked field that is misspelt, or
+    /// has been removed.
     fn hides_name(self, name: &str) -> bool {
         let is_directive = matches!(name, "id" | "_op" | "_at" | "_record" | "_merged_into" | "_via");
         self.domain.field_named(name).map_or(!is_directive && self.may_hide(), |field| self.hides(field))
@@ -72,7 +73,7 @@ impl<'m> Masker<'m> {
         for (name, value) in fields.iter_mut().filter(|(_, value)| !value.is_null()) {
             match self.domain.field_named(name) {
                 _ if self.hides_name(name) => *value = MASK.into(),
-                Some(field) if self.may_hide() => mask_strays(field, value),
+                Some(field) if self.may_hide() => mask_unknown_members(field, value),
                 _ => {}
             }
         }
@@ -92,20 +93,21 @@ impl<'m> Masker<'m> {
         .into()
     }
 
-    /// For what another system said of a record, or an expression of its fields.
+    /// For text that may quote any value, such as another system's error or an expression's. It is withheld if any
+    /// field is masked.
     pub fn free_text(self, text: &str) -> &str {
         if self.hides_any() { WITHHELD } else { text }
     }
 }
 
 /// A member that the model lacks may be a masked field that was put in the wrong place.
-fn mask_strays(field: &Field, value: &mut Json) {
+fn mask_unknown_members(field: &Field, value: &mut Json) {
     match value {
-        Json::Array(items) => items.iter_mut().for_each(|item| mask_strays(field, item)),
+        Json::Array(items) => items.iter_mut().for_each(|item| mask_unknown_members(field, item)),
         Json::Object(members) => {
             for (name, value) in members {
                 match field.member(name) {
-                    Some(member) => mask_strays(member, value),
+                    Some(member) => mask_unknown_members(member, value),
                     None if name == "_op" || name == "value" && field.members().is_empty() => {}
                     None => *value = MASK.into(),
                 }

@@ -75,7 +75,7 @@ fn source_losses(
     old: &Source,
     new: Option<&Source>,
 ) -> Result<Vec<(u64, String)>> {
-    let (name, in_flight) = (&old.name, ledger.source(old.id).in_flight.map(|flight| flight.delivery));
+    let (name, in_flight) = (&old.name, ledger.source(old.id).in_flight.map(|in_flight| in_flight.delivery));
     match (new, in_flight) {
         (None, _) => {
             let is_its_entry = |tally: &Tally| matches!(*tally, Tally::Quarantined(of, _) if of == old.id);
@@ -94,7 +94,8 @@ fn source_losses(
                 ),
             ])
         }
-        // Other channels may be holding records until it is acknowledged.
+        // A channel with a delivery in flight cannot be removed, since other channels may hold records until that is
+        // acknowledged.
         (Some(new), Some(delivery)) if new.channel.is_none() => {
             Err(WrongState::DeliveryInFlight { destination: name.clone(), delivery }.into())
         }
@@ -170,7 +171,8 @@ fn describe(loss: &Loss) -> String {
         Loss::FieldRemoved(field) => format!("records would lose their value of `{field}`, which is removed"),
         Loss::ValueInvalid(field) => {
             format!(
-                "records would lose their value of `{field}`, which no longer fits, and `full` channels would be sent it as empty"
+                "records would lose their value of `{field}`, which no longer fits, and `full` channels \
+                 would be sent it as empty"
             )
         }
         Loss::RequiredEmpty(field) => {

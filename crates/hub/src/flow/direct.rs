@@ -4,15 +4,19 @@ use std::collections::{BTreeSet, HashMap};
 
 use crosstie_engine::{
     Facts, Tally,
-    flow::{Counterpart, IdOwner, MessageState, source_ids},
+    flow::{Counterpart, CreatingFlow, IdOwner, source_ids},
 };
 use crosstie_model::{Domain, Source, Text, flow::DirectFlow};
 use crosstie_store::FlowId;
 use serde_json::Value as Json;
 
-use super::book::FlowBook;
-use crate::{Deployed, Result, storage::RepoTransaction, storage::linked_records};
+use super::store::FlowStore;
+use crate::{
+    Deployed, Result,
+    storage::{RepoTransaction, linked_records},
+};
 
+/// The domain of a cross-reference, and the two sources whose IDs it pairs.
 #[derive(Clone, Copy)]
 pub(super) struct Sides<'d> {
     pub domain: &'d Domain,
@@ -31,19 +35,19 @@ impl<'d> Sides<'d> {
 pub struct Counterparts(Vec<HashMap<Text, Counterpart>>);
 
 impl Counterparts {
-    pub fn get(&self, place: usize, id: &str) -> Counterpart {
-        self.0[place].get(id).cloned().unwrap_or(Counterpart::Absent)
+    pub fn get(&self, index: usize, id: &str) -> Counterpart {
+        self.0[index].get(id).cloned().unwrap_or(Counterpart::Absent)
     }
 
     /// An item that is about to be queued will create this.
-    pub fn expect(&mut self, place: usize, id: &str) {
-        if let Some(counterpart @ Counterpart::Absent) = self.0[place].get_mut(id) {
+    pub fn expect(&mut self, index: usize, id: &str) {
+        if let Some(counterpart @ Counterpart::Absent) = self.0[index].get_mut(id) {
             *counterpart = Counterpart::Expected;
         }
     }
 }
 
-impl FlowBook {
+impl FlowStore {
     pub(super) fn sides<'d>(&self, deployed: &'d Deployed) -> Result<Vec<Sides<'d>>> {
         let Some(flow) = self.flow().as_direct() else { return Ok(Vec::new()) };
         let (from, to) = (&flow.from.connection.name, &flow.to.connection.name);
@@ -53,13 +57,13 @@ impl FlowBook {
             .collect()
     }
 
-    /// Of every ID that these items name.
+    /// Looks up the counterpart of every ID that these items name.
     pub fn counterparts<'j>(
         &self,
         flow: &DirectFlow,
         items: impl Iterator<Item = &'j Json> + Clone,
     ) -> Result<Counterparts> {
-        let (mut tx, mut all) = (self.reading()?, Vec::new());
+        let (mut tx, mut all) = (self.read()?, Vec::new());
         for (reference, sides) in flow.cross_references.iter().zip(self.sides(&self.deployed)?) {
             let ids: BTreeSet<_> =
                 items.clone().flat_map(|item| source_ids(reference, item)).flatten().collect();
@@ -77,6 +81,7 @@ impl FlowBook {
         Ok(Counterparts(all))
     }
 
+    /// Reads what flows have queued or in doubt for the IDs that have no counterpart yet.
     fn note_creates_on_the_way(
         &self,
         tx: &mut RepoTransaction<'_>,
@@ -90,32 +95,24 @@ impl FlowBook {
             .map(|(id, _)| id.clone())
             .collect();
         for other in self.model().flows.iter().filter(|_| !absent.is_empty()) {
-            let Some(creator) = other.as_direct().filter(|flow| flow.creates() == Some(&sides.domain.name))
-            else {
-                continue;
-            };
             let id = FlowId::of(self.deployed.deployment.repo, &other.name);
-            if is_subject && id == self.id {
-                continue;
-            }
-            if creator.to.connection.name == sides.from.name {
-                // Any item of the source that has no cross-reference may be what that create made.
-                if tx.message_count(id, MessageState::InDoubt, 1)?
-                    + tx.message_count(id, MessageState::Sending, 1)?
-                    > 0
-                {
-                    counterparts.extend(absent.iter().map(|id| (id.clone(), Counterpart::InDoubt)));
-                    break;
+            let ends = (&sides.from.name, &sides.to.name);
+            match other.as_direct().and_then(|flow| CreatingFlow::of(flow, &sides.domain.name, ends)) {
+                None => {}
+                // A flow's own message for its subject is the very item that is being decided.
+                Some(_) if is_subject && id == self.id => {}
+                Some(CreatingFlow::IntoSource) => {
+                    let counts = CreatingFlow::UNANSWERED.iter().map(|&state| tx.message_count(id, state, 1));
+                    if counts.sum::<Result<u64, _>>()? > 0 {
+                        counterparts.extend(absent.iter().map(|id| (id.clone(), Counterpart::InDoubt)));
+                        break;
+                    }
                 }
-            } else if creator.from.connection.name == sides.from.name
-                && creator.to.connection.name == sides.to.name
-            {
-                for message in tx.messages(id, &absent)?.into_iter().flatten() {
-                    let counterpart = counterparts.entry(message.key).or_insert(Counterpart::Absent);
-                    if message.doubt.is_some() && (is_subject || message.state != MessageState::Dropped) {
-                        *counterpart = Counterpart::InDoubt;
-                    } else if message.state != MessageState::Dropped && *counterpart == Counterpart::Absent {
-                        *counterpart = Counterpart::Expected;
+                Some(CreatingFlow::SameDirection) => {
+                    for message in tx.messages(id, &absent)?.into_iter().flatten() {
+                        let counterpart =
+                            counterparts.entry(message.key.clone()).or_insert(Counterpart::Absent);
+                        counterpart.note_waiting_create(&message, is_subject);
                     }
                 }
             }
@@ -131,19 +128,13 @@ impl FlowBook {
         let Some(&Sides { domain, from, to }) = self.sides(&self.deployed)?.first() else {
             return Ok(vec![None; ids.len()]);
         };
-        let owner = |record: crosstie_engine::Record| {
-            let link = record.links_of(from.id).next().filter(|_| record.is_live())?;
-            Some(IdOwner::Key(link.identity.id.trim().into()))
-        };
-        Ok(linked_records(&mut self.reading()?, domain, to, ids)?
-            .into_iter()
-            .map(|record| owner(record?))
-            .collect())
+        let records = linked_records(&mut self.read()?, domain, to, ids)?;
+        Ok(records.into_iter().map(|record| IdOwner::of_cross_reference(&record?, from.id)).collect())
     }
 
-    /// It changes when a cross-reference that the flow may be waiting for appears.
+    /// A number that changes whenever a cross-reference appears that the flow's deferred items may be waiting for.
     pub fn links_awaited(&self) -> Result<u64> {
-        let mut tx = self.reading()?;
+        let mut tx = self.read()?;
         let count = |sides: &Sides| {
             let ledger = tx.ledger(sides.domain.id)?;
             let links = [sides.from, sides.to].map(|source| ledger.count(Tally::Links(source.id)));

@@ -10,14 +10,14 @@ use super::Monitor;
 use crate::{
     Result,
     storage::RepoTransaction,
-    view::{Age, Backlog, BacklogKind, HourOfTraffic, Wait},
+    view::{Age, Backlog, BacklogKind, HourOfTraffic, QueueAge},
 };
 
-/// A list that is not in the order of age has this many looked at.
+/// Where a list is not in the order of age, the oldest is estimated from this many of its items.
 const SAMPLE: usize = 50;
 
 impl Monitor<'_> {
-    /// Those that are not empty.
+    /// Every backlog that is not empty, in the domains that the caller may read.
     pub fn backlogs(&self) -> Result<Vec<Backlog>> {
         let ((mut tx, deployed), mut backlogs) = (self.repo.read(Need::Overview)?, Vec::new());
         for domain in deployed.model.domains.iter().filter(|domain| self.repo.may_read(domain)) {
@@ -43,7 +43,7 @@ impl Monitor<'_> {
     }
 
     /// For each queue that is in the order of age, and is not empty.
-    pub fn waits(&self) -> Result<Vec<Wait>> {
+    pub fn waits(&self) -> Result<Vec<QueueAge>> {
         let waits =
             self.backlogs()?.into_iter().filter_map(|Backlog { domain, source, kind, age, .. }| {
                 let queue = match kind {
@@ -54,7 +54,7 @@ impl Monitor<'_> {
                     }
                     _ => return None,
                 };
-                Some(Wait { domain, source: source?, queue, seconds: age?.seconds() })
+                Some(QueueAge { domain, source: source?, queue, seconds: age?.seconds() })
             });
         Ok(waits.collect())
     }
@@ -118,10 +118,10 @@ fn oldest(
         (BacklogKind::Requests(queue), Some(source)) => {
             let rows = tx.requests(domain, source, queue, if queue == Queue::Failed { SAMPLE } else { 1 })?;
             let records = tx.records(&rows.iter().map(|row| row.record).collect::<Vec<_>>())?;
-            let copies = rows.iter().zip(records).filter_map(|(row, record)| {
+            let replicas = rows.iter().zip(records).filter_map(|(row, record)| {
                 record?.replicas.into_iter().find(|replica| replica.number == row.replica)
             });
-            copies.filter_map(|copy| copy.outbox.status).map(|status| status.since).min()
+            replicas.filter_map(|replica| replica.outbox.status).map(|status| status.since).min()
         }
         (BacklogKind::Quarantine, _) => {
             let filter = EntryFilter { source, ..EntryFilter::OPEN };

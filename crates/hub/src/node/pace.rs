@@ -1,5 +1,5 @@
-//! How much bulk work goes into a commit. In SQLite a commit writes each index page that it has touched, and random keys
-//! touch them all, so long ones are much faster. They also keep other writers waiting.
+//! How much bulk work goes into a commit. In SQLite a commit writes each index page that it has touched, and random
+//! keys touch them all, so long ones are much faster. They also keep other writers waiting.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use crate::Result;
 
 /// For how long after another writer has had to wait chunks stay short.
 const CONTENTION_MEMORY: Duration = Duration::from_secs(60);
-/// A commit lasts no more than this share of the time for which a load has run.
+/// A load's transaction may last for the time that the load has run, divided by this.
 const SHARE: u32 = 3;
 
 impl Hub {
@@ -29,7 +29,7 @@ impl Hub {
     }
 
     pub(crate) fn note_contention(&self, tx: &mut Transaction<'_>) -> Result<()> {
-        if tx.keeps_others_waiting()? {
+        if tx.is_blocking_others()? {
             *locked(&self.0.last_contention) = Some(Instant::now());
         }
         Ok(())

@@ -33,7 +33,7 @@ impl Stewardship<'_> {
         }
         walk(&mut tx, domain.id, |tx, records, _| {
             let live = records.iter().filter(|record| record.is_live());
-            tx.add_notices(
+            tx.add_record_events(
                 self.repo.hub.now(),
                 &live.map(|record| RecordEvent::of(domain, record, ChangeKind::Deleted)).collect::<Vec<_>>(),
             );
@@ -48,7 +48,8 @@ impl Stewardship<'_> {
         tx.clear_domain(domain.id)?;
         tx.put_ledger(domain.id, &ledger)?;
         flows.start_over(&mut tx, domain)?;
-        // The deletes of parents may have waited for the cleared records.
+        // A parent's delete may have been held because cleared records required it, so the parents' domains are
+        // revisited too.
         let parents = model
             .domains
             .iter()
@@ -57,19 +58,20 @@ impl Stewardship<'_> {
             revisit_domain(&mut tx, referrer)?;
         }
         tx.commit_audited(AuditEntry::new("clear_domain").within(domain).with(format!("{records} records")))?;
-        self.forget_old_pages();
+        self.truncate_write_log();
         Ok(records)
     }
 
-    /// The erasure has been committed, so a failure here is no reason to say that it was not.
-    pub(crate) fn forget_old_pages(&self) {
-        if let Err(error) = self.repo.hub.store().forget_old_pages() {
+    /// Removes the copies of erased values from the database's write log. The erasure has been committed by now, so a
+    /// failure here is only logged.
+    pub(crate) fn truncate_write_log(&self) {
+        if let Err(error) = self.repo.hub.store().truncate_write_log() {
             tracing::warn!("erased values may still be in the database's log: {error}");
         }
     }
 }
 
-/// A processed batch keeps no entities. One that is queued or staged does.
+/// Erases the record's entities from queued and staged batches. A processed batch keeps no entities.
 fn erase_from_batches(tx: &mut RepoTransaction<'_>, domain: &Domain, erasure: &Erasure) -> Result<()> {
     let mut batches = tx.staged(domain.id)?;
     for source in &domain.sources {
@@ -81,8 +83,8 @@ fn erase_from_batches(tx: &mut RepoTransaction<'_>, domain: &Domain, erasure: &E
             let mut verdicts =
                 tx.verdicts_around(part.first)?.filter(|verdicts| verdicts.first == part.first);
             let mut is_changed = false;
-            for (place, entity) in part.items.iter_mut().enumerate() {
-                let verdict = verdicts.as_mut().and_then(|verdicts| verdicts.items.get_mut(place));
+            for (index, entity) in part.items.iter_mut().enumerate() {
+                let verdict = verdicts.as_mut().and_then(|verdicts| verdicts.items.get_mut(index));
                 let claims_it = erasure.is_named_by(entity)
                     && linked(tx, domain, source, entity.id().unwrap_or_default())?.is_none();
                 if claims_it || erasure.covers_entity(source, entity, verdict.as_deref()) {

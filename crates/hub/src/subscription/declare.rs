@@ -8,7 +8,7 @@ use crosstie_model::{DomainId, Import, Model, ModelErrors, ModelProblem, Subscri
 use super::lock_position;
 use crate::{Caller, Deployed, Error, Forbidden, Repo, Result, storage::RepoTransaction};
 
-/// Those that are new, or that ask more or other things of their publishers.
+/// The subscriptions that are new, or that ask for more or for other things than before.
 fn declared<'m>(earlier: &Model, later: &'m Model) -> impl Iterator<Item = &'m Subscription> {
     let is_known = |new: &Subscription| {
         earlier.subscription_named(&new.name).is_some_and(|old| new.asks_the_same_as(old))
@@ -16,7 +16,8 @@ fn declared<'m>(earlier: &Model, later: &'m Model) -> impl Iterator<Item = &'m S
     later.subscriptions.iter().filter(move |new| !is_known(new))
 }
 
-/// Within one hub no token stands between the two, so the declaration is the grant.
+/// Within one hub a subscription reads its publisher without a token. Declaring it is what grants that access, so the
+/// caller must be an admin of both repositories.
 pub(crate) fn check_authority(repo: &Repo, earlier: &Model, later: &Model) -> Result<()> {
     let mut local = declared(earlier, later).filter(|subscription| subscription.remote.is_none());
     match local.find(|subscription| !repo.caller.grant.covers(&subscription.publisher)) {
@@ -30,8 +31,8 @@ pub(crate) fn check_authority(repo: &Repo, earlier: &Model, later: &Model) -> Re
     }
 }
 
-/// Holds the subscriptions that a model declares against their publishers, and returns warnings. It runs
-/// before the deployment takes its locks, which must not wait for another hub.
+/// Checks the subscriptions that a model declares against their publishers, and returns warnings. It runs before the
+/// deployment takes its locks, so that no writer has to wait for another hub's answer.
 pub(crate) fn check_subscriptions(repo: &Repo, text: &str) -> Result<Vec<String>> {
     let deployed = repo
         .model()
@@ -47,8 +48,8 @@ pub(crate) fn check_subscriptions(repo: &Repo, text: &str) -> Result<Vec<String>
     check_authority(repo, earlier, &later)?;
     let (mut errors, mut warnings) = (Vec::new(), Vec::new());
     for subscription in declared(earlier, &later) {
-        if let Some(circle) = circle(repo, &later, subscription) {
-            errors.push(circle);
+        if let Some(import_cycle) = import_cycle(repo, &later, subscription) {
+            errors.push(import_cycle);
             continue;
         }
         let enquiry = Enquiry::of(subscription, Selection::Records(Vec::new()), 1);
@@ -75,8 +76,8 @@ pub(crate) fn check_subscriptions(repo: &Repo, text: &str) -> Result<Vec<String>
     Ok(warnings.iter().map(ToString::to_string).collect())
 }
 
-/// Records that came back to their own domain would come in as new ones, without end.
-fn circle(repo: &Repo, later: &Model, subscription: &Subscription) -> Option<ModelProblem> {
+/// Finds an import that leads back to its own domain. Its records would come in again as new ones, without end.
+fn import_cycle(repo: &Repo, later: &Model, subscription: &Subscription) -> Option<ModelProblem> {
     if subscription.remote.is_some() {
         return None;
     }
@@ -87,7 +88,7 @@ fn circle(repo: &Repo, later: &Model, subscription: &Subscription) -> Option<Mod
         );
         let (mut seen, mut frontier) =
             (BTreeSet::new(), vec![(subscription.publisher.clone(), import.from.clone())]);
-        while let Some(place @ (name, domain)) = &frontier.pop() {
+        while let Some(upstream @ (name, domain)) = &frontier.pop() {
             let other: Option<Arc<Deployed>> = repo.hub.repo(name, Caller::system()).model().ok();
             let model = if name.as_str() == repo.name() {
                 Some(later)
@@ -96,9 +97,9 @@ fn circle(repo: &Repo, later: &Model, subscription: &Subscription) -> Option<Mod
             };
             frontier.extend(
                 model
-                    .filter(|_| seen.insert(place.clone()))
+                    .filter(|_| seen.insert(upstream.clone()))
                     .into_iter()
-                    .flat_map(|model| feeders(model, domain)),
+                    .flat_map(|model| publishers_of(model, domain)),
             );
         }
         seen.contains(&home)
@@ -111,7 +112,7 @@ fn circle(repo: &Repo, later: &Model, subscription: &Subscription) -> Option<Mod
 }
 
 /// The repositories and domains of this hub that a domain imports from.
-fn feeders<'m>(model: &'m Model, domain: &str) -> impl Iterator<Item = (Text, Text)> + use<'m> {
+fn publishers_of<'m>(model: &'m Model, domain: &str) -> impl Iterator<Item = (Text, Text)> + use<'m> {
     let into = model.domain_named(domain).map(|domain| domain.id);
     let local = model.subscriptions.iter().filter(|subscription| subscription.remote.is_none());
     local.flat_map(move |subscription| {
@@ -120,7 +121,8 @@ fn feeders<'m>(model: &'m Model, domain: &str) -> impl Iterator<Item = (Text, Te
     })
 }
 
-/// Forgets how far the imports had got whose links are going. `is_kept` says which stay.
+/// Forgets the progress of the imports whose links are being removed, so that they start again. `is_kept` says which
+/// imports are not affected.
 pub(crate) fn retire_imports(
     tx: &mut RepoTransaction<'_>,
     subscription: &Subscription,

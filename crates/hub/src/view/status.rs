@@ -1,3 +1,5 @@
+//! A repository's counts, by domain and source.
+
 use std::collections::BTreeMap;
 
 use crosstie_engine::{Cause, Ledger, Outcome, Queue, SourceState, Space, Tally};
@@ -46,7 +48,7 @@ pub struct SourceStatus {
 
 /// How long the oldest thing in one queue has waited.
 #[derive(Clone, Debug)]
-pub struct Wait {
+pub struct QueueAge {
     pub domain: String,
     pub source: String,
     /// `batches`, `quarantine`, or a state of requests.

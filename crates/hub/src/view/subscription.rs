@@ -1,3 +1,5 @@
+//! The event feed, and the state and results of subscriptions.
+
 use std::collections::BTreeMap;
 
 use crosstie_engine::Outcome;
@@ -76,7 +78,7 @@ pub struct SubscriptionRun {
 
 /// What became of a publisher's record that was asked for, or given up.
 #[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct Subscribed {
+pub struct SubscribeResult {
     pub subscribed: bool,
     /// The subscriber's record that it is or was linked to.
     pub record: Option<String>,
@@ -84,7 +86,7 @@ pub struct Subscribed {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct Accepted {
+pub struct AcceptedEvents {
     pub accepted: usize,
     /// Those of an ignored type, and those whose `record` cannot be an ID.
     pub dropped: usize,

@@ -1,44 +1,48 @@
-//! One step of a run, as one commit.
+//! What one step of a run has to store, which is written in one commit.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use crosstie_engine::{
     Delivery, Engine, Need, Receipt, SourceEntity,
-    flow::{FlowState, Memo, Message, MessageState, Run},
+    flow::{FlowState, Memo, Message, Run},
 };
 use crosstie_model::{Domain, RawEntity, RecordId, Source, Text, flow::FlowKind};
-use crosstie_store::Posted;
+use crosstie_store::Webhook;
 
-use super::{book::FlowBook, direct::Sides};
+use super::{direct::Sides, store::FlowStore};
 use crate::{
     Deployed, Result, WrongState,
-    delivery::{Answered, acknowledge_delivery, free_reused_ids},
+    delivery::{AnsweredDelivery, acknowledge_delivery, free_reused_ids},
     identity_of,
     storage::RepoTransaction,
 };
 
+/// What one step of a run stores, all of it or none.
 #[derive(Default)]
-pub struct Entries {
+pub struct FlowChanges {
     /// None removes a message.
     pub messages: BTreeMap<Text, Option<Message>>,
     pub memos: BTreeMap<Text, Memo>,
-    /// For a direct flow: a cross-reference's place in it, a source's ID, and the destination's, or None once that is deleted.
+    /// For a direct flow: the index of one of its cross-references, an ID of the source, and the destination's ID for
+    /// the same thing. The last is None once the destination's row has been deleted.
     pub pairs: Vec<(usize, Text, Option<Text>)>,
     /// For a hub flow: a delivery, with a receipt for each of its requests.
     pub acknowledged: Option<(Delivery, Vec<Receipt>)>,
-    /// The places of its updates that may be made unseen, each with how long that may take to show.
+    /// The indexes in that delivery of the updates that got no answer and may still be made, each with how long that
+    /// may take to show.
     pub unanswered: Vec<(usize, Duration)>,
     /// For a hub flow: the entity, if any, that a create in doubt made.
     pub settled: Vec<(RecordId, Option<Text>)>,
-    /// Of those entities, the ones that showed a key: their IDs, and the record that it names.
+    /// Those of the settled rows that showed a key: each row's ID, and the record that its key names.
     pub keyed: Vec<(Text, RecordId)>,
     /// For a hub flow: what an adopted row held in the fields that its record's create then overwrote.
     pub overwritten: Vec<(RecordId, RawEntity)>,
-    pub taken: Vec<Posted>,
+    /// The webhooks that the step has read, which leave the flow's inbox.
+    pub taken: Vec<Webhook>,
     pub runs: Vec<Run>,
 }
 
-impl Entries {
+impl FlowChanges {
     pub fn keep(&mut self, message: Message) {
         self.messages.insert(message.key.clone(), Some(message));
     }
@@ -47,22 +51,21 @@ impl Entries {
         self.messages.insert(key.clone(), None);
     }
 
-    /// Ends a doubt: the create made this, or nothing. What is still to be sent then follows as usual.
-    pub fn settle(&mut self, book: &FlowBook, mut message: Message, made: Option<Text>) {
-        let (key, digest) = (message.key.clone(), message.doubt.take().and_then(|doubt| doubt.digest));
-        match &book.flow().kind {
+    /// Ends the doubt about a create, which made the row `made` or none. Whatever is still to be sent then follows as
+    /// usual.
+    pub fn settle(&mut self, store: &FlowStore, mut message: Message, made: Option<Text>) {
+        let key = message.key.clone();
+        match &store.flow().kind {
             FlowKind::Hub(flow) => {
                 made.iter().filter(|_| !flow.reads).for_each(|id| self.note_mirrored_row(&key, id, None));
                 self.settled.extend(key.parse().ok().map(|record| (record, made)));
                 self.remove(&key);
             }
             FlowKind::Direct(flow) => {
-                if let Some(id) = made {
-                    self.pairs.extend(flow.subject().map(|_| (0, key.clone(), Some(id.clone()))));
-                    self.memos
-                        .insert(key, Memo { id, digest, versions: None, has_key: false, made_at: None });
+                if let Some(memo) = message.settle_direct_create(made) {
+                    self.pairs.extend(flow.subject().map(|_| (0, key.clone(), Some(memo.id.clone()))));
+                    self.memos.insert(key, memo);
                 }
-                message.enter(MessageState::Queued, None);
                 self.keep(message);
             }
         }
@@ -75,37 +78,42 @@ impl Entries {
     }
 }
 
-impl FlowBook {
-    /// With a state, even no entries are a commit.
-    pub fn commit(&self, entries: Entries, state: Option<&FlowState>) -> Result<()> {
-        if entries.is_empty() && state.is_none() {
+impl FlowStore {
+    /// Commits nothing if there are no changes and no state.
+    pub fn commit(&self, changes: FlowChanges, state: Option<&FlowState>) -> Result<()> {
+        if changes.is_empty() && state.is_none() {
             return Ok(());
         }
-        self.enter(entries, state)?.commit()
+        self.write_changes(changes, state)?.commit()
     }
 
-    pub(super) fn enter(&self, entries: Entries, state: Option<&FlowState>) -> Result<RepoTransaction<'_>> {
-        // What a destination has taken is a fact, so it is entered under whichever model there is now.
+    pub(super) fn write_changes(
+        &self,
+        changes: FlowChanges,
+        state: Option<&FlowState>,
+    ) -> Result<RepoTransaction<'_>> {
+        // A deployment during the run does not undo the writes that the destination has taken, so they are recorded
+        // under whichever model is deployed now.
         let (mut tx, deployed) = self.repo.write_ungrouped(Need::Steward)?;
         if deployed.model.flow_named(self.name()).is_none() {
             return Err(WrongState::FlowRemoved.into());
         }
         match &self.flow().kind {
-            FlowKind::Direct(_) => self.enter_pairs(&mut tx, &deployed, &entries.pairs)?,
-            FlowKind::Hub(_) if entries.acknowledged.is_none() && entries.settled.is_empty() => {}
+            FlowKind::Direct(_) => self.write_pairs(&mut tx, &deployed, &changes.pairs)?,
+            FlowKind::Hub(_) if changes.acknowledged.is_none() && changes.settled.is_empty() => {}
             FlowKind::Hub(flow) => {
                 let channel = deployed.source(&flow.domain, &flow.with.connection.name)?;
-                let answered = entries.acknowledged.map(|(delivery, receipts)| Answered {
+                let answered = changes.acknowledged.map(|(delivery, receipts)| AnsweredDelivery {
                     delivery,
                     receipts,
-                    unanswered: entries.unanswered,
+                    unanswered: changes.unanswered,
                 });
                 tx.lock_group(channel.0)?;
-                tx.decide(channel.0, |engine| enter_answers(engine, channel, answered, &entries.settled))?;
-                if !entries.overwritten.is_empty() || !entries.keyed.is_empty() {
+                tx.decide(channel.0, |engine| apply_answers(engine, channel, answered, &changes.settled))?;
+                if !changes.overwritten.is_empty() || !changes.keyed.is_empty() {
                     let (domain, source) = channel;
                     tx.decide(domain, |engine| {
-                        for (id, key) in &entries.keyed {
+                        for (id, key) in &changes.keyed {
                             engine.note_made_row(
                                 domain,
                                 SourceEntity { source, identity: &identity_of(source, id) },
@@ -115,37 +123,36 @@ impl FlowBook {
                         let list = |(record, held): &(_, _)| {
                             engine.list_replaced_values(domain, (source, source.id), *record, held)
                         };
-                        Ok(entries.overwritten.iter().try_for_each(list)?)
+                        Ok(changes.overwritten.iter().try_for_each(list)?)
                     })?;
                 }
             }
         }
-        tx.put_messages(self.id, entries.messages.iter())?;
-        tx.put_memos(self.id, entries.memos.iter())?;
-        tx.remove_posted(self.id, &entries.taken)?;
-        entries.runs.iter().try_for_each(|run| tx.put_run(self.id, run))?;
+        tx.put_messages(self.id, changes.messages.iter())?;
+        tx.put_memos(self.id, changes.memos.iter())?;
+        tx.remove_webhooks(self.id, &changes.taken)?;
+        changes.runs.iter().try_for_each(|run| tx.put_run(self.id, run))?;
         state.into_iter().try_for_each(|state| tx.put_flow_state(self.id, state))?;
         Ok(tx)
     }
 
-    fn enter_pairs(
+    fn write_pairs(
         &self,
         tx: &mut RepoTransaction<'_>,
         deployed: &Deployed,
         pairs: &[(usize, Text, Option<Text>)],
     ) -> Result<()> {
         let mut touched = self.sides(deployed)?.into_iter().enumerate().collect::<Vec<_>>();
-        touched.retain(|(place, _)| pairs.iter().any(|pair| pair.0 == *place));
-        // Locks are taken in one order by everyone.
+        touched.retain(|(index, _)| pairs.iter().any(|pair| pair.0 == *index));
         touched.sort_by_key(|(_, sides)| sides.domain.id);
-        for (place, Sides { domain, from, to }) in touched {
-            tx.lock_group(domain)?;
-            let identities: Vec<_> = (pairs.iter().filter(|pair| pair.0 == place))
+        tx.lock_groups(touched.iter().map(|(_, sides)| sides.domain))?;
+        for (index, Sides { domain, from, to }) in touched {
+            let identities: Vec<_> = (pairs.iter().filter(|pair| pair.0 == index))
                 .map(|(_, ours, theirs)| {
                     (identity_of(from, ours), theirs.as_ref().map(|id| identity_of(to, id)))
                 })
                 .collect();
-            let parties: Vec<_> = (identities.iter())
+            let entities: Vec<_> = (identities.iter())
                 .map(|(ours, theirs)| {
                     (
                         SourceEntity { source: from, identity: ours },
@@ -156,9 +163,9 @@ impl FlowBook {
             tx.decide(domain, |engine| {
                 engine.prefetch_for_pairing(
                     domain,
-                    parties.iter().flat_map(|&(ours, theirs)| theirs.into_iter().chain([ours])),
+                    entities.iter().flat_map(|&(ours, theirs)| theirs.into_iter().chain([ours])),
                 )?;
-                for &(ours, theirs) in &parties {
+                for &(ours, theirs) in &entities {
                     match theirs {
                         Some(theirs) => {
                             engine.pair(domain, ours, theirs)?.map_err(|refused| WrongState::CannotPair {
@@ -177,11 +184,11 @@ impl FlowBook {
     }
 }
 
-/// Enters what a hub flow's destination made of a delivery, and of the creates that were in doubt.
-fn enter_answers(
+/// Tells the engine what a hub flow's destination made of a delivery, and of the creates that were in doubt.
+fn apply_answers(
     engine: &mut Engine<'_>,
     channel @ (domain, source): (&Domain, &Source),
-    answered: Option<Answered>,
+    answered: Option<AnsweredDelivery>,
     settled: &[(RecordId, Option<Text>)],
 ) -> Result<()> {
     let settled: Vec<_> =
