@@ -69,10 +69,8 @@ pub(crate) fn show(context: &PageContext) -> PageResult {
 
 /// Reads the query from the URL, which has one key in `sort`, and `down` if it is descending.
 fn query_of(context: &PageContext) -> Result<RecordQuery> {
-    let order = Order {
-        is_descending: context.query().has("down"),
-        ..context.query().get("sort").unwrap_or(BY_CREATION).into()
-    };
+    let mut order = Order::from(context.query().get("sort").unwrap_or(BY_CREATION));
+    order.is_descending |= context.query().has("down");
     Ok(RecordQuery { sort: vec![order], ..context.query().read::<RecordParameters>()?.into() })
 }
 
