@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, ops::RangeBounds};
 use crosstie_model::{DomainId, EntryId, RecordId};
 
 use crate::{
-    Engine, Fault, IndexKey, Probe, Record, Space,
+    Engine, EngineError, IndexKey, Probe, Record, Space,
     index::sorted_set,
     references::{has_pending, targets_of},
     survivorship,
@@ -32,7 +32,7 @@ impl Engine<'_> {
     }
 
     /// Follows the wake-ups, and incorporates the entries that wait only for each other, until no more can be done.
-    pub(crate) fn cascade(&mut self) -> Result<(), Fault> {
+    pub(crate) fn cascade(&mut self) -> Result<(), EngineError> {
         loop {
             self.drain(..)?;
             if !self.entry_cycles.has_suspects() {
@@ -44,12 +44,12 @@ impl Engine<'_> {
 
     /// Retries at once the domain's entries whose references have just resolved, so that the rest of the batch can
     /// match and refer to them.
-    pub(crate) fn release_entries(&mut self, domain: DomainId) -> Result<(), Fault> {
+    pub(crate) fn release_entries(&mut self, domain: DomainId) -> Result<(), EngineError> {
         self.drain(Space::EntryWatches.key(domain, i64::MIN)..=Space::EntryWatches.key(domain, i64::MAX))
     }
 
     /// Follows the wake-ups in a range of keys, and the new ones that they cause there, until the budget is spent.
-    fn drain(&mut self, range: impl RangeBounds<IndexKey> + Clone) -> Result<(), Fault> {
+    fn drain(&mut self, range: impl RangeBounds<IndexKey> + Clone) -> Result<(), EngineError> {
         let mut blocks = BTreeSet::new();
         for round in 0.. {
             let probes = self.wakeups.take(range.clone());
@@ -73,7 +73,7 @@ impl Engine<'_> {
     /// In a chain, each entry is found only once the one before has been released, which would take several reads
     /// for each. But the links of a chain mostly arrive together, so the next ones are among this entry's
     /// neighbours.
-    fn prefetch_block_of(&mut self, entry: EntryId) -> Result<(), Fault> {
+    fn prefetch_block_of(&mut self, entry: EntryId) -> Result<(), EngineError> {
         let (domain, first) = (entry.domain(), entry.serial() / ENTRIES_PER_BLOCK * ENTRIES_PER_BLOCK);
         let last = self.set.ledger(domain).serials.entries.min(first + ENTRIES_PER_BLOCK - 1);
         let ids: Vec<_> = (first..=last).map(|serial| EntryId::new(domain, serial)).collect();
@@ -81,7 +81,7 @@ impl Engine<'_> {
     }
 
     /// The probes' items, as many as the budget allows. The rest become wake-ups again.
-    fn take_within_budget(&mut self, probes: &[Probe]) -> Result<(Vec<RecordId>, Vec<EntryId>), Fault> {
+    fn take_within_budget(&mut self, probes: &[Probe]) -> Result<(Vec<RecordId>, Vec<EntryId>), EngineError> {
         let (mut records, mut entries) = (Vec::new(), Vec::new());
         let pages = self.set.pages(probes, self.wakeups.budget().min(FIRST_PAGE))?;
         for (&probe, mut page) in probes.iter().zip(pages) {
@@ -99,7 +99,7 @@ impl Engine<'_> {
     }
 
     /// Brings records and entries up to date with the things that they refer to or wait for.
-    pub fn revisit(&mut self, records: &[RecordId], entries: &[EntryId]) -> Result<(), Fault> {
+    pub fn revisit(&mut self, records: &[RecordId], entries: &[EntryId]) -> Result<(), EngineError> {
         self.set.prefetch_records(records.iter().copied())?;
         let mut targets = Vec::new();
         for &id in records {
@@ -115,7 +115,7 @@ impl Engine<'_> {
     }
 
     /// Resolves its pending references, follows merges, and has its requests worked out again.
-    fn revisit_record(&mut self, id: RecordId) -> Result<(), Fault> {
+    fn revisit_record(&mut self, id: RecordId) -> Result<(), EngineError> {
         let domain = self.domain(id.domain())?;
         let record = self.set.record(id)?;
         let mut revised: Option<Record> = None;

@@ -4,8 +4,8 @@
 use crosstie_model::{Domain, RecordId, Source, SourceId};
 
 use crate::{
-    Engine, EntityKey, Fault, Identity, Life, Link, LinkOrigin, Op, Record, Refused, Replica, ReplicaState,
-    Resolution, Via, flow::Counterpart, state::next,
+    Engine, EngineError, EntityKey, Identity, Life, Link, LinkOrigin, Op, Record, Refused, Replica,
+    ReplicaState, Resolution, Via, flow::Counterpart, state::next,
 };
 
 /// An entity, named by its source and its ID. A cross-reference joins two of them.
@@ -63,7 +63,7 @@ impl Engine<'_> {
         &mut self,
         domain: &Domain,
         entities: impl Iterator<Item = SourceEntity<'p>>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let keys: Vec<_> = entities.map(|entity| entity.key(domain)).collect();
         self.set.prefetch_links(keys.iter().cloned())?;
         self.set.prefetch_tombstones(keys.iter().cloned())?;
@@ -78,7 +78,7 @@ impl Engine<'_> {
         domain: &Domain,
         from: SourceEntity,
         to: SourceEntity,
-    ) -> Result<Result<(), Refused>, Fault> {
+    ) -> Result<Result<(), Refused>, EngineError> {
         let mut own = self.record_of(domain, from)?;
         if own.as_ref().is_some_and(|own| {
             to.replica_index_in(own).is_some() && (own.is_live() || !domain.is_cross_reference())
@@ -129,7 +129,7 @@ impl Engine<'_> {
     }
 
     /// Records that `to` has deleted its copy. The cross-reference stays, end-dated.
-    pub fn end_pair(&mut self, domain: &Domain, from: SourceEntity, to: &Source) -> Result<(), Fault> {
+    pub fn end_pair(&mut self, domain: &Domain, from: SourceEntity, to: &Source) -> Result<(), EngineError> {
         let Some(mut record) = self.record_of(domain, from)? else { return Ok(()) };
         record.life = Life::EndDated;
         let sides =
@@ -144,7 +144,7 @@ impl Engine<'_> {
         domain: &Domain,
         from: SourceEntity,
         to: &Source,
-    ) -> Result<Result<(), Refused>, Fault> {
+    ) -> Result<Result<(), Refused>, EngineError> {
         if !domain.is_cross_reference() {
             return Ok(Err(Refused("the hub masters these records, and their links follow from them")));
         }
@@ -163,7 +163,7 @@ impl Engine<'_> {
 
     /// A system has just created something under this ID. If the ID still belongs to a deleted record, the system
     /// reuses IDs, and the old link is removed to make way.
-    pub fn release_reused_id(&mut self, domain: &Domain, entity: SourceEntity) -> Result<(), Fault> {
+    pub fn release_reused_id(&mut self, domain: &Domain, entity: SourceEntity) -> Result<(), EngineError> {
         let key = entity.key(domain);
         if self.set.link(&key)?.is_none_or(|link| link.live) {
             return Ok(());
@@ -191,7 +191,7 @@ impl Engine<'_> {
     ///
     /// If the source once had the row, a user deleted it, and no other is sent. If the source never had it, as
     /// after a mistyped ID, or lost it in a restore from a backup, it is still due a copy.
-    pub fn release_missing_id(&mut self, domain: &Domain, entity: SourceEntity) -> Result<(), Fault> {
+    pub fn release_missing_id(&mut self, domain: &Domain, entity: SourceEntity) -> Result<(), EngineError> {
         if self.set.link(&entity.key(domain))?.is_none_or(|link| !link.live) {
             return Ok(());
         }
@@ -208,7 +208,7 @@ impl Engine<'_> {
         self.save_bookkeeping(domain, record)
     }
 
-    fn record_of(&mut self, domain: &Domain, entity: SourceEntity) -> Result<Option<Record>, Fault> {
+    fn record_of(&mut self, domain: &Domain, entity: SourceEntity) -> Result<Option<Record>, EngineError> {
         Ok(self.linked(&entity.key(domain))?.map(|(record, _)| Record::clone(&record)))
     }
 }

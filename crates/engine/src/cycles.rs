@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Fault;
+use crate::EngineError;
 
 pub(crate) trait WaitGraph<Node> {
     /// What the node waits for, or None if it is not waiting or waits for something outside the graph.
-    fn awaited_by(&mut self, node: Node) -> Result<Option<Vec<Node>>, Fault>;
+    fn awaited_by(&mut self, node: Node) -> Result<Option<Vec<Node>>, EngineError>;
     /// The nodes that wait for this one. It may include others too.
-    fn waiting_for(&mut self, node: Node) -> Result<Vec<Node>, Fault>;
+    fn waiting_for(&mut self, node: Node) -> Result<Vec<Node>, EngineError>;
     /// See [`crate::Facts::round_trips`].
     fn round_trips(&self) -> u64;
 }
@@ -21,7 +21,7 @@ const COST_OF_A_READ: u64 = 10_000;
 pub(crate) fn deadlocks<Node: Copy + Ord>(
     graph: &mut impl WaitGraph<Node>,
     suspects: impl IntoIterator<Item = Node>,
-) -> Result<Vec<Vec<Node>>, Fault> {
+) -> Result<Vec<Vec<Node>>, EngineError> {
     let mut cleared = BTreeSet::new();
     let mut found = Vec::new();
     for suspect in suspects {
@@ -46,7 +46,7 @@ fn deadlock_of<Node: Copy + Ord>(
     graph: &mut impl WaitGraph<Node>,
     start: Node,
     cleared: &mut BTreeSet<Node>,
-) -> Result<Option<Vec<Node>>, Fault> {
+) -> Result<Option<Vec<Node>>, EngineError> {
     let mut waiters: BTreeMap<Node, Vec<Node>> = BTreeMap::from([(start, Vec::new())]);
     let (mut ahead, mut cost_ahead) = (vec![start], 0);
     let (mut behind, mut seen_behind, mut cost_behind) = (vec![start], BTreeSet::new(), 0);
@@ -97,12 +97,12 @@ mod tests {
     struct Listed(Vec<Vec<usize>>, usize);
 
     impl WaitGraph<usize> for Listed {
-        fn awaited_by(&mut self, node: usize) -> Result<Option<Vec<usize>>, Fault> {
+        fn awaited_by(&mut self, node: usize) -> Result<Option<Vec<usize>>, EngineError> {
             self.1 += 1;
             Ok(Some(self.0[node].clone()).filter(|awaited| !awaited.is_empty()))
         }
 
-        fn waiting_for(&mut self, node: usize) -> Result<Vec<usize>, Fault> {
+        fn waiting_for(&mut self, node: usize) -> Result<Vec<usize>, EngineError> {
             Ok((0..self.0.len()).filter(|&other| self.0[other].contains(&node)).collect())
         }
 

@@ -7,8 +7,8 @@ use crosstie_model::{
 };
 
 use crate::{
-    Changes, Conflict, EntityKey, EventDetail, Facts, Fault, IndexKey, Life, Record, RecordEvent, Replica,
-    ReplicaState, Side, SourceState, Space, Stamp, Tally, TransactionEvent,
+    Changes, Conflict, EngineError, EntityKey, EventDetail, Facts, IndexKey, Life, Record, RecordEvent,
+    Replica, ReplicaState, Side, SourceState, Space, Stamp, Tally, TransactionEvent,
     inbound::note_remaining_copies,
     inbound::{CandidateCache, EntryCycles},
     outbound::RefreshQueue,
@@ -41,7 +41,7 @@ impl<'a> Engine<'a> {
         domain: &Domain,
         facts: &'a mut dyn Facts,
         now: Moment,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, EngineError> {
         Ok(Self {
             model,
             now,
@@ -63,7 +63,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Follows the chunk's consequences as far as the budget allows, and says what has changed.
-    pub fn finish(mut self) -> Result<Changes, Fault> {
+    pub fn finish(mut self) -> Result<Changes, EngineError> {
         let urgent = std::mem::take(&mut self.urgent_entries);
         self.revisit_entries(&urgent)?;
         self.cascade()?;
@@ -79,7 +79,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Reads these records in one call, for a caller that is about to act on each.
-    pub fn prefetch_records(&mut self, ids: impl IntoIterator<Item = RecordId>) -> Result<(), Fault> {
+    pub fn prefetch_records(&mut self, ids: impl IntoIterator<Item = RecordId>) -> Result<(), EngineError> {
         self.set.prefetch_records(ids)
     }
 
@@ -91,10 +91,10 @@ impl<'a> Engine<'a> {
         self.set.ledger(domain.id).sources.entry(source).or_default().state = state;
     }
 
-    pub(crate) fn domain(&self, id: DomainId) -> Result<&'a Domain, Fault> {
+    pub(crate) fn domain(&self, id: DomainId) -> Result<&'a Domain, EngineError> {
         self.model
             .domain(id)
-            .ok_or_else(|| Fault::Inconsistent(format!("the model has no domain with tag {id}")))
+            .ok_or_else(|| EngineError::Inconsistent(format!("the model has no domain with tag {id}")))
     }
 
     pub(crate) fn stamp(&self, source: Option<SourceId>, transaction: Option<TransactionId>) -> Stamp {
@@ -105,7 +105,12 @@ impl<'a> Engine<'a> {
     /// wakes whatever depends on the record, and queues its requests to be worked out again.
     ///
     /// `stamp` is used only if the values or the life of the record have changed.
-    pub(crate) fn save(&mut self, domain: &Domain, mut record: Record, stamp: Stamp) -> Result<(), Fault> {
+    pub(crate) fn save(
+        &mut self,
+        domain: &Domain,
+        mut record: Record,
+        stamp: Stamp,
+    ) -> Result<(), EngineError> {
         let before = self.set.known_record(record.id);
         let (id, shed) = (record.id, record.remove_deleted_replicas(domain));
         if let Some(before) = &before {
@@ -155,7 +160,7 @@ impl<'a> Engine<'a> {
     }
 
     /// [`Self::save`] for a change to links, views or requests, which makes no version and so needs no author.
-    pub(crate) fn save_bookkeeping(&mut self, domain: &Domain, record: Record) -> Result<(), Fault> {
+    pub(crate) fn save_bookkeeping(&mut self, domain: &Domain, record: Record) -> Result<(), EngineError> {
         let stamp = self.stamp(None, None);
         self.save(domain, record, stamp)
     }
@@ -170,7 +175,7 @@ impl<'a> Engine<'a> {
         domain: &Domain,
         before: &Record,
         record: &mut Record,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         for index in 0..record.replicas.len() {
             let replica = &record.replicas[index];
             let Some(link) = replica.link() else { continue };

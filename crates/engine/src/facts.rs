@@ -13,28 +13,28 @@ use crate::{
 /// The hub's stored state, as it was when the chunk began. Most questions are about a set, and the answer then has
 /// one item for each thing asked, in the same order.
 pub trait Facts {
-    fn ledger(&mut self, domain: DomainId) -> Result<Ledger, Fault>;
-    fn records(&mut self, ids: &[RecordId]) -> Result<Vec<Option<Record>>, Fault>;
-    fn entries(&mut self, ids: &[EntryId]) -> Result<Vec<Option<Entry>>, Fault>;
-    fn links(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<LinkRow>>, Fault>;
-    fn tombstones(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<Tombstone>>, Fault>;
-    fn marks(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<SubscriptionMark>>, Fault>;
+    fn ledger(&mut self, domain: DomainId) -> Result<Ledger, EngineError>;
+    fn records(&mut self, ids: &[RecordId]) -> Result<Vec<Option<Record>>, EngineError>;
+    fn entries(&mut self, ids: &[EntryId]) -> Result<Vec<Option<Entry>>, EngineError>;
+    fn links(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<LinkRow>>, EngineError>;
+    fn tombstones(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<Tombstone>>, EngineError>;
+    fn marks(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<SubscriptionMark>>, EngineError>;
     /// The versions that later ones have replaced, oldest first.
-    fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, Fault>;
-    fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, Fault>;
+    fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, EngineError>;
+    fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, EngineError>;
     /// None once the conflict has been settled or withdrawn.
-    fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, Fault>;
+    fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, EngineError>;
     /// Every key of [`crate::Space::Sketches`], with its record.
-    fn sketches(&mut self, domain: DomainId) -> Result<Vec<(i64, i64)>, Fault>;
+    fn sketches(&mut self, domain: DomainId) -> Result<Vec<(i64, i64)>, EngineError>;
     /// For each probe, its first `limit` items, ascending.
-    fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, Fault>;
+    fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, EngineError>;
     /// A count that rises with each question that had to go to the database. It guides reading ahead, and never
     /// changes a decision.
     fn round_trips(&self) -> u64;
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum EngineError {
     #[error(transparent)]
     Unreadable(Box<dyn Error + Send + Sync>),
     #[error("the database is inconsistent: {0}. Run `crosstie verify` to see all that is wrong")]

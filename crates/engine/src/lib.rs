@@ -32,7 +32,7 @@ mod working_set;
 pub use access::{Grant, Need, Role, Session, Token, TokenState};
 pub use cross_references::SourceEntity;
 pub use engine::Engine;
-pub use facts::{Changes, Facts, Fault};
+pub use facts::{Changes, EngineError, Facts};
 pub use inbound::{Entity, HeldBack, MatchHit, MatchPreview, score_against};
 pub use index::{EntityKey, IndexKey, LinkRow, Probe, Queue, RequestRow, Space};
 pub use matching::{CommonValue, CommonValueCounter, Likeness, RowOrigin, Sampler, has_sketches};

@@ -3,8 +3,8 @@
 use crosstie_model::{ChangeKind, ConflictId, Domain, Field, Fields, Moment, RecordId};
 
 use crate::{
-    Engine, Fault, Life, LinkMove, Record, RecordEvent, Replica, ReplicaState, SharedPeriod, Slot, Stamp,
-    index::sorted_set, survivorship,
+    Engine, EngineError, Life, LinkMove, Record, RecordEvent, Replica, ReplicaState, SharedPeriod, Slot,
+    Stamp, index::sorted_set, survivorship,
 };
 
 impl Record {
@@ -70,7 +70,7 @@ impl Engine<'_> {
         survivor: &Record,
         loser: &Record,
         stamp: Stamp,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         // In a record that has been merged before, what looks like an echo may also be a value that someone gave.
         // It is left out of the merge all the same, but is listed.
         let mixed =
@@ -124,7 +124,7 @@ impl Engine<'_> {
         survivor: &mut Record,
         field: &Field,
         loser: &Record,
-    ) -> Result<Option<ConflictId>, Fault> {
+    ) -> Result<Option<ConflictId>, EngineError> {
         let Some(offered) = loser.slots.get(field.id) else { return Ok(None) };
         let offered = Slot { value: self.repoint(field, &offered.value)?, ..offered.clone() };
         let Some(own) = survivor.slots.get_mut(field.id) else {
@@ -153,7 +153,7 @@ impl Engine<'_> {
         field: &Field,
         lost: &Slot,
         kept: &Slot,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         for (source, link) in record.links() {
             if survivorship::would_tie_in_merge(field, kept, source, &lost.value)
                 && let Some(given) = link.given.get(field.id)

@@ -7,7 +7,7 @@ use crosstie_model::{
     Source, SourceId, Text, Value,
 };
 
-use crate::{Engine, EntityKey, Fault, Identity, Record};
+use crate::{Engine, EngineError, EntityKey, Identity, Record};
 
 /// A placeholder in a mirror's view, for a reference to a record that the mirror no longer has. It equals no real
 /// reference, so the field is sent again whatever the record holds.
@@ -213,7 +213,7 @@ pub(crate) fn same_value(model: &Model, field: &Field, speaker: SourceId, a: &Va
 
 impl Engine<'_> {
     /// The record that a target names, and whether it is live.
-    pub(crate) fn locate(&mut self, target: &Target) -> Result<Option<(RecordId, bool)>, Fault> {
+    pub(crate) fn locate(&mut self, target: &Target) -> Result<Option<(RecordId, bool)>, EngineError> {
         Ok(match target {
             Target::Link(key) => {
                 let key = self
@@ -230,13 +230,13 @@ impl Engine<'_> {
     }
 
     /// The record of an entity that was deleted with it, and that got a new ID when the record was restored.
-    pub(crate) fn former_record(&mut self, key: &EntityKey) -> Result<Option<Arc<Record>>, Fault> {
+    pub(crate) fn former_record(&mut self, key: &EntityKey) -> Result<Option<Arc<Record>>, EngineError> {
         let id = self.set.tombstone(key)?.and_then(|tombstone| tombstone.copy_of);
         id.map_or(Ok(None), |id| self.unpurged_survivor(id))
     }
 
     /// The entity that this one has been merged into by its source, after any further merges.
-    pub(crate) fn successor_of(&mut self, key: &EntityKey) -> Result<Option<Identity>, Fault> {
+    pub(crate) fn successor_of(&mut self, key: &EntityKey) -> Result<Option<Identity>, EngineError> {
         let (mut key, mut successor) = (key.clone(), None);
         while self.set.link(&key)?.is_none()
             && let Some(next) = self.set.tombstone(&key)?.and_then(|tombstone| tombstone.merged_into)
@@ -247,12 +247,12 @@ impl Engine<'_> {
     }
 
     /// A reference that waits for this ID, or for the entity that it has been merged into.
-    fn pending_on(&mut self, target: &Target, source: SourceId, id: &Text) -> Result<Reference, Fault> {
+    fn pending_on(&mut self, target: &Target, source: SourceId, id: &Text) -> Result<Reference, EngineError> {
         let successor = if let Target::Link(key) = target { self.successor_of(key)? } else { None };
         Ok(Reference::Pending { source, id: successor.map_or_else(|| id.clone(), |successor| successor.id) })
     }
 
-    pub(crate) fn prefetch_targets(&mut self, targets: Vec<Target>) -> Result<(), Fault> {
+    pub(crate) fn prefetch_targets(&mut self, targets: Vec<Target>) -> Result<(), EngineError> {
         self.set.prefetch_records(targets.iter().filter_map(|target| match target {
             Target::Record(id) => Some(*id),
             _ => None,
@@ -271,7 +271,7 @@ impl Engine<'_> {
         speaker: SourceId,
         value: &Value,
         found: &impl Fn(&Target, Option<(RecordId, bool)>) -> Option<RecordId>,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, EngineError> {
         map_references(field, value, &mut |kind, reference| {
             let Reference::Foreign(id) = reference else { return Ok(Some(reference.clone())) };
             let id_scheme = IdScheme::of(self.model, kind, speaker);
@@ -292,7 +292,7 @@ impl Engine<'_> {
         given: &FieldUpdate,
         base: &Value,
         found: &impl Fn(&Target, Option<(RecordId, bool)>) -> Option<RecordId>,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, EngineError> {
         match given {
             FieldUpdate::Whole(value) => self.resolve(field, speaker, value, found),
             FieldUpdate::Patch(patch) => {
@@ -312,14 +312,14 @@ impl Engine<'_> {
                     let value = self.resolve_given(member, speaker, one, base.member(&member.name), found)?;
                     Ok((member.name.clone(), value))
                 });
-                Ok(base.with_members(members.collect::<Result<_, Fault>>()?))
+                Ok(base.with_members(members.collect::<Result<_, EngineError>>()?))
             }
         }
     }
 
     /// A record's value with each pending reference resolved where it now can be, and each
     /// reference to a merged record pointed at the survivor.
-    pub(crate) fn repoint(&mut self, field: &Field, value: &Value) -> Result<Value, Fault> {
+    pub(crate) fn repoint(&mut self, field: &Field, value: &Value) -> Result<Value, EngineError> {
         map_references(field, value, &mut |kind, reference| {
             Ok(Some(match reference {
                 Reference::Record(id) => {
@@ -338,7 +338,7 @@ impl Engine<'_> {
     }
 
     /// A record's value without its references to end-dated records.
-    pub(crate) fn without_end_dated(&mut self, field: &Field, value: &Value) -> Result<Value, Fault> {
+    pub(crate) fn without_end_dated(&mut self, field: &Field, value: &Value) -> Result<Value, EngineError> {
         map_references(field, value, &mut |_, reference| {
             let ended = match reference {
                 Reference::Record(id) => self.set.survivor(*id)?.is_some_and(|record| !record.is_live()),

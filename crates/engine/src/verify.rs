@@ -3,7 +3,7 @@
 use crosstie_model::{Domain, EntryId, Model, RecordId, Reference};
 
 use crate::{
-    Engine, EntityKey, Entry, Fault, IndexKey, LinkRow, Posting, Progress, Record, RequestRow, Tally,
+    Engine, EngineError, EntityKey, Entry, IndexKey, LinkRow, Posting, Progress, Record, RequestRow, Tally,
     references::{references_in, targets_of},
 };
 
@@ -38,7 +38,11 @@ impl Derived {
 
 impl Engine<'_> {
     /// Describes each reference in these records whose target does not exist.
-    pub fn dangling_references(&mut self, domain: &Domain, records: &[Record]) -> Result<Vec<String>, Fault> {
+    pub fn dangling_references(
+        &mut self,
+        domain: &Domain,
+        records: &[Record],
+    ) -> Result<Vec<String>, EngineError> {
         let slots = || {
             records
                 .iter()
@@ -69,7 +73,7 @@ impl Engine<'_> {
         mut self,
         records: &[RecordId],
         entries: &[EntryId],
-    ) -> Result<Vec<String>, Fault> {
+    ) -> Result<Vec<String>, EngineError> {
         // An entry that waits on a score is revisited when one of its candidates changes, but not when a new record
         // might become one. It may therefore be out of date without any fault.
         self.set.prefetch_entries(entries.iter().copied())?;

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Mapper, Message};
 use crate::{
-    Engine, Fault, Record, Replica,
+    Engine, EngineError, Record, Replica,
     inbound::as_held,
     outbound::is_reformatted,
     references::{has_pending, only_live},
@@ -190,7 +190,7 @@ impl Engine<'_> {
         domain: &Domain,
         replica: &Replica,
         names: &[Text],
-    ) -> Result<Fields, Fault> {
+    ) -> Result<Fields, EngineError> {
         let mut expected = Fields::default();
         for field in names.iter().filter_map(|name| domain.field_named(name)) {
             let held = replica.view().value(field.id);
@@ -207,7 +207,7 @@ impl Engine<'_> {
         (domain, source): (&Domain, &Source),
         id: RecordId,
         altered: &RawEntity,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let mut record = Record::clone(&*self.set.record(id)?);
         for replica in
             record.replicas.iter_mut().filter(|replica| replica.source == source.id && replica.is_mirror())

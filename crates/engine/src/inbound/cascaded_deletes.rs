@@ -7,8 +7,8 @@ use crosstie_model::{Domain, Moment, Source, SourceId, flow::HubFlow};
 
 use super::IncomingEntity;
 use crate::{
-    Cause, Engine, EntityKey, Fault, Life, Problem, Record, Replica, SourceLedger, Via, flow::AbsentLink,
-    outbound::targets_in_copy,
+    Cause, Engine, EngineError, EntityKey, Life, Problem, Record, Replica, SourceLedger, Via,
+    flow::AbsentLink, outbound::targets_in_copy,
 };
 
 /// A table that refers to itself may have a chain of any length. Past this many ancestors the search stops, and any
@@ -56,7 +56,7 @@ impl Engine<'_> {
         incoming: &IncomingEntity,
         record: &Record,
         index: usize,
-    ) -> Result<Option<Problem>, Fault> {
+    ) -> Result<Option<Problem>, EngineError> {
         let (domain, source, entity) = (incoming.domain, incoming.source, &incoming.entity);
         if entity.via.is_none() || entity.merged_into.is_some() || incoming.decision.is_approved {
             return Ok(None);
@@ -90,7 +90,7 @@ impl Engine<'_> {
         &mut self,
         incoming: &IncomingEntity,
         key: &EntityKey,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let linked =
             self.linked(key)?.filter(|(record, _)| record.is_live() && incoming.entity.via.is_some());
         let Some((record, index)) = linked else { return Ok(()) };
@@ -114,7 +114,7 @@ impl Engine<'_> {
         &mut self,
         incoming: &IncomingEntity,
         replica: &Replica,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         // The last whole read showed that the row had outlived any earlier delete, unless it was missed then too.
         let was_missed = incoming.has_waited || replica.row_evidence().is_some_and(|row| row.is_missing);
         let last_seen =
@@ -128,7 +128,7 @@ impl Engine<'_> {
         domain: &Domain,
         source: &Source,
         links: &mut [AbsentLink],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let last_seen = self.set.ledger(domain.id).source(source.id).whole_read_at;
         let mut deletes = domain.group.iter().map(|&id| self.set.ledger(id).source(source.id).last_delete_at);
         if !deletes.any(|at| at.is_some() && at >= last_seen) {
@@ -160,7 +160,7 @@ impl Engine<'_> {
         &mut self,
         incoming: &IncomingEntity,
         key: &EntityKey,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         if incoming.entity.via != Some(Via::Absence) {
             return Ok(());
         }
@@ -175,7 +175,7 @@ impl Engine<'_> {
         domain: &Domain,
         replica: &Replica,
         since: Option<Moment>,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         let is_recent = |at: Option<Moment>| at.is_some() && at >= since;
         let ledgers: Vec<SourceLedger> =
             domain.group.iter().map(|&id| self.set.ledger(id).source(replica.source)).collect();

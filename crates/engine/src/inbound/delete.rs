@@ -6,9 +6,9 @@ use crosstie_model::{Domain, Field, OnDelete, Raw, RawEntity, RecordId, Source, 
 
 use super::{Entity, IncomingEntity, Intent};
 use crate::{
-    Conflict, ConflictCause, DisputeKind, Engine, EntityKey, Entry, EventDetail, Fault, Identity, Life, Link,
-    Nuance, Op, Outcome, Problem, Record, Replica, ReplicaState, Resolution, Side, Slot, Space, Tombstone,
-    Verdict, Via, references::live_or_not,
+    Conflict, ConflictCause, DisputeKind, Engine, EngineError, EntityKey, Entry, EventDetail, Identity, Life,
+    Link, Nuance, Op, Outcome, Problem, Record, Replica, ReplicaState, Resolution, Side, Slot, Space,
+    Tombstone, Verdict, Via, references::live_or_not,
 };
 
 impl<'a> Engine<'a> {
@@ -16,7 +16,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
-    ) -> Result<Result<Verdict, Problem>, Fault> {
+    ) -> Result<Result<Verdict, Problem>, EngineError> {
         let linked = self.linked(key)?;
         // If the source has been sent a delete, this is its echo. It must not end a record that has been restored
         // since.
@@ -52,7 +52,7 @@ impl<'a> Engine<'a> {
         mut record: Record,
         index: usize,
         takes_effect: bool,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict, EngineError> {
         let source = incoming.source;
         let only_unlinks = record.links_of(source.id).count() > 1
             || source.on_delete == OnDelete::Unlink && record.links().count() > 1;
@@ -104,7 +104,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity,
         record: &Record,
         index: usize,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (source, replica) = (incoming.source, &record.replicas[index]);
         let Some(channel) = &source.channel else { return Ok(()) };
         for field in incoming.domain.fields.iter().filter(|field| !channel.exclude.contains(&field.id)) {
@@ -130,7 +130,7 @@ impl<'a> Engine<'a> {
 
     /// A restore has brought the entity back. A delete that still waits for approval is from before that, and
     /// taking it now would make the hub believe that the row is gone.
-    pub(crate) fn close_waiting_delete(&mut self, key: &EntityKey) -> Result<(), Fault> {
+    pub(crate) fn close_waiting_delete(&mut self, key: &EntityKey) -> Result<(), EngineError> {
         let Some(entry) = self.open_entry(key)? else { return Ok(()) };
         let (domain, source) = self.source_of_entry(&entry)?;
         match Entity::read(domain, source, entry.entity.clone()).intent {
@@ -141,7 +141,11 @@ impl<'a> Engine<'a> {
 
     /// Lists the quarantined edits of an entity that the hub has deleted on behalf of another source or a steward.
     /// Their entry is about to be closed, and they would be lost.
-    pub(crate) fn list_edits_under_delete(&mut self, domain: &Domain, key: &EntityKey) -> Result<(), Fault> {
+    pub(crate) fn list_edits_under_delete(
+        &mut self,
+        domain: &Domain,
+        key: &EntityKey,
+    ) -> Result<(), EngineError> {
         let Some((record, index)) = self.linked(key)? else { return Ok(()) };
         let replica = &record.replicas[index];
         let Some(waiting) = replica.quarantined_edits() else { return Ok(()) };
@@ -172,7 +176,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity,
         key: &EntityKey,
         merged_into: Option<Identity>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let delivery = self.set.ledger(key.domain).creates_in_flight(key.source);
         let earlier = self.set.tombstone(key)?.unwrap_or_default();
         let (at, merged_into) =
@@ -204,7 +208,7 @@ impl<'a> Engine<'a> {
         domain: &Domain,
         id: RecordId,
         replica: &Replica,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let Some(link) = replica.link() else { return Ok(()) };
         let key = EntityKey { domain: domain.id, source: replica.source, key: link.identity.key.clone() };
         let (transaction, at) = (link.last, link.clock.deleted);
@@ -236,7 +240,7 @@ impl<'a> Engine<'a> {
         key: &EntityKey,
         identity: &Identity,
         deleted: &Tombstone,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let domain = self.domain(key.domain)?;
         let (Some(source), Some(transaction), None) =
             (domain.source(key.source), deleted.transaction, self.open_entry(key)?)
@@ -263,7 +267,7 @@ impl<'a> Engine<'a> {
         domain: &Domain,
         source: &Source,
         link: &Link,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let key = EntityKey { domain: domain.id, source: source.id, key: link.identity.key.clone() };
         let (at, merged_into) = (link.clock.deleted, link.merged_into.as_deref().cloned());
         let deleted = Tombstone { transaction: link.last, at, merged_into, ..Tombstone::default() };

@@ -4,8 +4,8 @@ use crosstie_model::{Domain, EntryId, Fields, RawEntity, RecordId};
 
 use super::{Entity, IncomingEntity, Intent, is_directive};
 use crate::{
-    ActionBlocked, Cause, Engine, EntityKey, Entry, EntryAction, Fault, InvalidAction, Placement, QuotedText,
-    Record, Replica, Resolution, Verdict,
+    ActionBlocked, Cause, Engine, EngineError, EntityKey, Entry, EntryAction, InvalidAction, Placement,
+    QuotedText, Record, Replica, Resolution, Verdict,
     steward::{ActionResult, no_such_field},
 };
 
@@ -91,7 +91,7 @@ impl<'a> Engine<'a> {
     }
 
     /// The entity's valid values, as a record would hold them.
-    pub fn values_of_entry(&mut self, entry: &Entry) -> Result<Fields, Fault> {
+    pub fn values_of_entry(&mut self, entry: &Entry) -> Result<Fields, EngineError> {
         let (domain, source) = self.source_of_entry(entry)?;
         self.values_to_match(domain, source.id, &Entity::read(domain, source, entry.entity.clone()))
     }
@@ -179,7 +179,12 @@ impl<'a> Engine<'a> {
 
     /// Removes the record's links to this source's rows that a whole read has lacked. The steward has said that
     /// this entity is the record, so those were its earlier IDs.
-    fn drop_missing_links(&mut self, domain: &Domain, id: RecordId, key: &EntityKey) -> Result<(), Fault> {
+    fn drop_missing_links(
+        &mut self,
+        domain: &Domain,
+        id: RecordId,
+        key: &EntityKey,
+    ) -> Result<(), EngineError> {
         let mut record = Record::clone(&*self.set.record(id)?);
         let is_missing = |replica: &Replica| {
             let link =
@@ -195,7 +200,7 @@ impl<'a> Engine<'a> {
 
     /// Rejects an entry. The source still holds the rejected values, so they enter its view, and the record's
     /// values are posted back.
-    fn reject(&mut self, entry: &Entry, incoming: &IncomingEntity) -> Result<(), Fault> {
+    fn reject(&mut self, entry: &Entry, incoming: &IncomingEntity) -> Result<(), EngineError> {
         if let Some((record, index)) = incoming.key().map(|key| self.linked(&key)).transpose()?.flatten() {
             let mut record = Record::clone(&record);
             let replica = &mut record.replicas[index];

@@ -6,7 +6,7 @@ use crosstie_model::{EntryId, RecordId};
 
 use super::IncomingEntity;
 use crate::{
-    Engine, EntityKey, Entry, Fault, Outcome, Space,
+    Engine, EngineError, EntityKey, Entry, Outcome, Space,
     cycles::{WaitGraph, deadlocks},
 };
 
@@ -41,7 +41,7 @@ impl EntryCycles {
 }
 
 impl WaitGraph<EntryId> for Engine<'_> {
-    fn awaited_by(&mut self, id: EntryId) -> Result<Option<Vec<EntryId>>, Fault> {
+    fn awaited_by(&mut self, id: EntryId) -> Result<Option<Vec<EntryId>>, EngineError> {
         let entry = self.set.entry(id)?;
         if !entry.is_open() {
             return Ok(None);
@@ -57,7 +57,7 @@ impl WaitGraph<EntryId> for Engine<'_> {
         Ok(Some(awaited).filter(|awaited| !awaited.is_empty()))
     }
 
-    fn waiting_for(&mut self, id: EntryId) -> Result<Vec<EntryId>, Fault> {
+    fn waiting_for(&mut self, id: EntryId) -> Result<Vec<EntryId>, EngineError> {
         let Some(key) = self.set.entry(id)?.entity_key() else { return Ok(Vec::new()) };
         let mut waiting = Vec::new();
         for &referrer in &self.domain(key.domain)?.referrers {
@@ -77,7 +77,7 @@ impl WaitGraph<EntryId> for Engine<'_> {
 }
 
 impl<'a> Engine<'a> {
-    pub(crate) fn incorporate_cycles(&mut self) -> Result<(), Fault> {
+    pub(crate) fn incorporate_cycles(&mut self) -> Result<(), EngineError> {
         let suspects = std::mem::take(&mut self.entry_cycles.suspects);
         let entries = suspects.iter().filter_map(|&id| self.set.known_entry(id));
         let awaited: Vec<_> = entries.flat_map(|entry| entry.problem.awaits.clone()).collect();
@@ -102,7 +102,7 @@ impl<'a> Engine<'a> {
     fn incorporate_cycle(
         &mut self,
         cycle: Vec<(std::sync::Arc<Entry>, IncomingEntity<'a, 'static>)>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (mut existing, mut matched) = (Vec::new(), HashSet::new());
         for (entry, incoming) in &cycle {
             match self.decide(incoming)? {

@@ -6,7 +6,7 @@ use crosstie_model::{Domain, Fields, MatchRule, Model, RecordId, SourceId, Value
 
 use super::{Entity, IncomingEntity, Intent, shown_text};
 use crate::{
-    Cause, Engine, EntityKey, Fault, IndexKey, Life, LinkOrigin, Placement, Problem, Record, Space,
+    Cause, Engine, EngineError, EntityKey, IndexKey, Life, LinkOrigin, Placement, Problem, Record, Space,
     inbound::scored::learned_keys,
     index::sorted_set,
     matching::{
@@ -35,7 +35,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
-    ) -> Result<Result<MatchResult, Problem>, Fault> {
+    ) -> Result<Result<MatchResult, Problem>, EngineError> {
         if let Some((record, index)) = self.linked(key)? {
             return Ok(Ok(MatchResult::Linked(record, index)));
         }
@@ -76,7 +76,7 @@ impl<'a> Engine<'a> {
     }
 
     /// The record that an ID stands for after any merges, unless it has been purged.
-    pub(crate) fn unpurged_survivor(&mut self, id: RecordId) -> Result<Option<Arc<Record>>, Fault> {
+    pub(crate) fn unpurged_survivor(&mut self, id: RecordId) -> Result<Option<Arc<Record>>, EngineError> {
         Ok(self.set.survivor(id)?.filter(|record| record.life != Life::Purged))
     }
 
@@ -84,7 +84,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
-    ) -> Result<Result<MatchResult, Problem>, Fault> {
+    ) -> Result<Result<MatchResult, Problem>, EngineError> {
         let (domain, source) = (incoming.domain, key.source);
         if incoming.entity.intent == Intent::Create
             || !domain.has_match_rules() && !self.may_have_lost_rows(domain, source)
@@ -107,7 +107,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         values: &Fields,
-    ) -> Result<Result<MatchResult, Problem>, Fault> {
+    ) -> Result<Result<MatchResult, Problem>, EngineError> {
         let mut undecided: Option<(&MatchRule, Vec<RecordId>)> = None;
         for (index, rule) in incoming.domain.rules.iter().enumerate() {
             let ids = self.rule_candidates((incoming.domain, index), key.source, values, Search::AsItIs)?;
@@ -157,7 +157,7 @@ impl<'a> Engine<'a> {
         domain: &Domain,
         source: SourceId,
         entity: &Entity,
-    ) -> Result<Fields, Fault> {
+    ) -> Result<Fields, EngineError> {
         let cycles = std::mem::take(&mut self.entry_cycles);
         let found = |target: &Target, located| match target {
             Target::Link(key) if cycles.has_member(key) => None,
@@ -180,7 +180,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity<'a, '_>,
         written: &mut Vec<IndexKey>,
         learned: &mut Vec<IndexKey>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (domain, source) = (incoming.domain, incoming.source.id);
         if incoming.entity.intent == Intent::Upsert && self.set.has_indexed(domain.id, Space::Match) {
             let values = self.values_to_match(domain, source, &incoming.entity)?;

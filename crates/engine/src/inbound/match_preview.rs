@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crosstie_model::{Domain, RecordId, Source, Text};
 
 use super::{Entity, IncomingEntity, find::MatchResult};
-use crate::{Engine, Fault, Likeness, LinkOrigin, Problem, Record, matching::likenesses};
+use crate::{Engine, EngineError, Likeness, LinkOrigin, Problem, Record, matching::likenesses};
 
 const MOST_HITS: usize = 10;
 
@@ -35,7 +35,7 @@ impl<'a> Engine<'a> {
         domain: &'a Domain,
         source: &'a Source,
         entity: &Entity,
-    ) -> Result<Vec<RecordId>, Fault> {
+    ) -> Result<Vec<RecordId>, EngineError> {
         let incoming = IncomingEntity::hypothetical(domain, source, entity);
         let Some(key) = incoming.key() else { return Ok(Vec::new()) };
         let records = |found| match found {
@@ -53,7 +53,7 @@ impl<'a> Engine<'a> {
         domain: &'a Domain,
         source: &'a Source,
         entity: &Entity,
-    ) -> Result<MatchPreview, Fault> {
+    ) -> Result<MatchPreview, EngineError> {
         let incoming = IncomingEntity::hypothetical(domain, source, entity);
         let (Some(key), None) = (incoming.key(), entity.problems.first()) else {
             return Ok(MatchPreview { problem: entity.problems.first().cloned(), ..MatchPreview::default() });

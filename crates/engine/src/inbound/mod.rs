@@ -43,8 +43,8 @@ pub(crate) use scored::{CandidateCache, may_be_by_score};
 pub(crate) use upsert::lacks_required;
 
 use crate::{
-    Clock, Correction, Engine, EntityKey, Entry, Fault, Identity, Life, LinkRow, Outcome, Record, Resolution,
-    StewardDecision, Verdict, Via,
+    Clock, Correction, Engine, EngineError, EntityKey, Entry, Identity, Life, LinkRow, Outcome, Record,
+    Resolution, StewardDecision, Verdict, Via,
 };
 
 /// An entity on its way in.
@@ -147,7 +147,7 @@ impl<'a> Engine<'a> {
         source: &'a Source,
         first: TransactionId,
         entities: &[Entity],
-    ) -> Result<Vec<Verdict>, Fault> {
+    ) -> Result<Vec<Verdict>, EngineError> {
         self.ingest_with((domain, source), first, entities, None)
     }
 
@@ -159,7 +159,7 @@ impl<'a> Engine<'a> {
         first: TransactionId,
         entities: &[Entity],
         mut idle: Option<&mut BTreeMap<Outcome, u64>>,
-    ) -> Result<Vec<Verdict>, Fault> {
+    ) -> Result<Vec<Verdict>, EngineError> {
         let numbered = entities.iter().zip(first.position..).map(|(entity, position)| {
             IncomingEntity::new(domain, source, Cow::Borrowed(entity), TransactionId { position, ..first })
         });
@@ -192,7 +192,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Puts a newly sent entity in order with what its source sent before, then incorporates it.
-    fn ingest_one(&mut self, incoming: &mut IncomingEntity<'a, '_>) -> Result<Verdict, Fault> {
+    fn ingest_one(&mut self, incoming: &mut IncomingEntity<'a, '_>) -> Result<Verdict, EngineError> {
         let Some(key) = incoming.key() else { return self.incorporate(incoming) };
         let link = self.set.link(&key)?;
         // The entity is the same as the last one. It can have no open entry to supersede, because opening one drops
@@ -236,7 +236,7 @@ impl<'a> Engine<'a> {
 
     /// Whether the entity belongs to a purged record, whose delete its source has yet to take. It is ignored, since
     /// even quarantine would store its values again.
-    fn is_purged(&mut self, incoming: &IncomingEntity, link: Option<LinkRow>) -> Result<bool, Fault> {
+    fn is_purged(&mut self, incoming: &IncomingEntity, link: Option<LinkRow>) -> Result<bool, EngineError> {
         Ok(match (incoming.entity.intent, link) {
             (Intent::Purged, _) => true,
             (Intent::Upsert | Intent::Create, Some(link)) if !link.live => {
@@ -247,17 +247,20 @@ impl<'a> Engine<'a> {
     }
 
     /// The entity's record, and the index of its replica there.
-    pub(crate) fn linked(&mut self, key: &EntityKey) -> Result<Option<(Arc<Record>, usize)>, Fault> {
+    pub(crate) fn linked(&mut self, key: &EntityKey) -> Result<Option<(Arc<Record>, usize)>, EngineError> {
         let Some(link) = self.set.link(key)? else { return Ok(None) };
         let record = self.set.record(link.record)?;
         match record.replica_index(key.source, &key.key) {
             Some(index) => Ok(Some((record, index))),
-            None => Err(Fault::Inconsistent(format!("record {} lacks its link to {:?}", record.id, key.key))),
+            None => Err(EngineError::Inconsistent(format!(
+                "record {} lacks its link to {:?}",
+                record.id, key.key
+            ))),
         }
     }
 
     /// Applies an entity that has been put in order, or quarantines it.
-    fn incorporate(&mut self, incoming: &IncomingEntity<'a, '_>) -> Result<Verdict, Fault> {
+    fn incorporate(&mut self, incoming: &IncomingEntity<'a, '_>) -> Result<Verdict, EngineError> {
         if let (Intent::Delete, Some(key), []) =
             (incoming.entity.intent, incoming.key(), &incoming.entity.problems[..])
         {

@@ -5,7 +5,7 @@ use crosstie_model::{Field, FieldUpdate, Moment, Reference, SourceId, Value};
 
 use super::IncomingEntity;
 use crate::{
-    Engine, EntityKey, Fault, LinkOrigin, Op, Record, Replica,
+    Engine, EngineError, EntityKey, LinkOrigin, Op, Record, Replica,
     outbound::{EchoKind, classify_echo},
     quality::Cleaning,
     references::{IdScheme, Target, has_pending, live_or_not, map_references, references_in, same_value},
@@ -68,7 +68,7 @@ impl<'a> Engine<'a> {
         record: &Record,
         replica: &Replica,
         blanks: BlankPolicy,
-    ) -> Result<Vec<FieldReading<'a>>, Fault> {
+    ) -> Result<Vec<FieldReading<'a>>, EngineError> {
         let mut readings = Vec::with_capacity(incoming.entity.fields.iter().len());
         let is_hub_made = replica.link().is_some_and(|link| link.origin == LinkOrigin::Acknowledged);
         for field in &incoming.domain.fields {
@@ -161,7 +161,7 @@ impl<'a> Engine<'a> {
         replica: &Replica,
         in_flight: Option<&Value>,
         reading: &mut FieldReading,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (field, theirs, held) = (reading.field, &reading.theirs, replica.view().value(reading.field.id));
         // A `full` channel also writes values that the source already holds. A flow reads a row before it writes
         // there, so if it finds such a field changed, a user did that, and not the write.
@@ -237,7 +237,7 @@ impl<'a> Engine<'a> {
         held: &Value,
         theirs: &Value,
         at: Option<Moment>,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         if references_in(field, theirs).len() >= references_in(field, held).len()
             || record
                 .slots
@@ -268,7 +268,7 @@ impl<'a> Engine<'a> {
                 }
                 None => self.set.tombstone(&key)?.is_some_and(|tombstone| tombstone.merged_into.is_none()),
             };
-            Ok::<_, Fault>((!is_deleted).then(|| reference.clone()))
+            Ok::<_, EngineError>((!is_deleted).then(|| reference.clone()))
         })?;
         Ok(same_value(self.model, field, replica.source, &rest, theirs))
     }
@@ -280,7 +280,7 @@ impl<'a> Engine<'a> {
         key: &EntityKey,
         record: &Record,
         held: Option<&Value>,
-    ) -> Result<Meaning, Fault> {
+    ) -> Result<Meaning, EngineError> {
         let current = record.value(field.id);
         let refers_to =
             |id| references_in(field, current).iter().any(|(_, known)| **known == Reference::Record(id));
@@ -313,7 +313,7 @@ impl<'a> Engine<'a> {
         source: SourceId,
         held: &Value,
         value: &Value,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         let held = self.resolve(field, source, held, &live_or_not)?;
         let (live, kept) = (self.without_end_dated(field, &held)?, references_in(field, value));
         Ok(references_in(field, &live).iter().all(|one| kept.contains(one)))
@@ -326,7 +326,7 @@ impl<'a> Engine<'a> {
         source: SourceId,
         theirs: &Value,
         golden: &Value,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         if !field.has_references() {
             return Ok(theirs == golden);
         }

@@ -4,13 +4,13 @@ use crosstie_model::{RecordId, Value};
 
 use super::{Admission, Entity, IncomingEntity};
 use crate::{
-    Engine, EntityKey, Fault, Space,
+    Engine, EngineError, EntityKey, Space,
     matching::Search,
     references::{Target, targets_in},
 };
 
 impl<'a> Engine<'a> {
-    pub(super) fn prefetch_for(&mut self, batch: &[IncomingEntity<'a, '_>]) -> Result<(), Fault> {
+    pub(super) fn prefetch_for(&mut self, batch: &[IncomingEntity<'a, '_>]) -> Result<(), EngineError> {
         self.set.prefetch_links(batch.iter().filter_map(IncomingEntity::key))?;
         let (mut linked, mut unlinked, mut successors) = (Vec::new(), Vec::new(), Vec::new());
         let (mut filed, mut targets) = (Vec::new(), Vec::new());
@@ -67,7 +67,7 @@ impl<'a> Engine<'a> {
     fn prefetch_for_open_entries<'k>(
         &mut self,
         keys: impl Iterator<Item = &'k EntityKey>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (mut candidates, mut filed) = (Vec::new(), Vec::new());
         for key in keys {
             if !self.set.has_indexed(key.domain, Space::EntryOf) {

@@ -6,8 +6,9 @@ use crosstie_model::{Domain, EntryId, Fields, Raw, RawEntity, RecordId, Source, 
 
 use super::{Entity, IncomingEntity, Intent, as_held, news::BlankPolicy, whole_row_key};
 use crate::{
-    Cause, Correction, Engine, EntityKey, Entry, EventDetail, Fault, Outcome, Problem, QuarantinedEdits,
-    Record, Replica, Resolution, Resolved, Side, Slot, Space, StewardDecision, Verdict, Via,
+    Cause, Correction, Engine, EngineError, EntityKey, Entry, EventDetail, Outcome, Problem,
+    QuarantinedEdits, Record, Replica, Resolution, Resolved, Side, Slot, Space, StewardDecision, Verdict,
+    Via,
     inbound::scored::learned_keys,
     matching::{Search, entry_keys, learned::profile},
     outbound::{EchoKind, classify_echo},
@@ -20,7 +21,7 @@ use crate::{
 const MOST_TOUCHED: usize = 2000;
 
 impl<'a> Engine<'a> {
-    pub fn open_entry(&mut self, key: &EntityKey) -> Result<Option<Arc<Entry>>, Fault> {
+    pub fn open_entry(&mut self, key: &EntityKey) -> Result<Option<Arc<Entry>>, EngineError> {
         for id in self.set.lookup(Space::EntryOf.key(key.domain, key.hashed()))? {
             let entry = self.set.entry(EntryId(id))?;
             if entry.entity_key().as_ref() == Some(key) {
@@ -61,7 +62,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         mut problem: Problem,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict, EngineError> {
         self.name_twins(incoming, &mut problem)?;
         let raw = incoming.entity.raw.clone();
         // An entity that is the same as the one in its entry keeps that entry. Otherwise every run of a flow would
@@ -100,7 +101,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         mut entry: Entry,
-    ) -> Result<Option<RecordId>, Fault> {
+    ) -> Result<Option<RecordId>, EngineError> {
         (entry.watches, entry.match_keys, entry.linked) = (Vec::new(), Vec::new(), None);
         if let Some(key) = entry.entity_key() {
             let values = self.values_to_match(incoming.domain, key.source, &incoming.entity)?;
@@ -139,7 +140,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         doubted_in: Option<EntryId>,
-    ) -> Result<Option<RecordId>, Fault> {
+    ) -> Result<Option<RecordId>, EngineError> {
         let Some((record, index)) = self.linked(key)? else { return Ok(None) };
         let replica = &record.replicas[index];
         let readings = self.read_news(incoming, key, &record, replica, BlankPolicy::Clear)?;
@@ -199,7 +200,7 @@ impl<'a> Engine<'a> {
         record: &Record,
         replica: &Replica,
         written: &Fields,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let Some(waiting) = replica.quarantined_edits() else { return Ok(()) };
         for field in &domain.fields {
             if let (Some(edit), Some(written)) = (waiting.news.get(field.id), written.get(field.id))
@@ -222,7 +223,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity,
         key: &EntityKey,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let Some((record, index)) = self.linked(key)? else { return Ok(()) };
         let replica = &record.replicas[index];
         let Some(waiting) = replica.quarantined_edits() else { return Ok(()) };
@@ -234,7 +235,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Queues the records whose creates this entry may hold, or may have held until now.
-    pub(super) fn refresh_possible_matches(&mut self, entry: &Entry) -> Result<(), Fault> {
+    pub(super) fn refresh_possible_matches(&mut self, entry: &Entry) -> Result<(), EngineError> {
         self.to_refresh.add(entry.problem.candidates.iter().copied());
         if entry.match_keys.is_empty() {
             return Ok(());
@@ -266,14 +267,18 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    pub(crate) fn source_of_entry(&self, entry: &Entry) -> Result<(&'a Domain, &'a Source), Fault> {
+    pub(crate) fn source_of_entry(&self, entry: &Entry) -> Result<(&'a Domain, &'a Source), EngineError> {
         let domain = self.domain(entry.id.domain())?;
-        let gone =
-            || Fault::Inconsistent(format!("quarantine entry {} is open, but its source is gone", entry.id));
+        let gone = || {
+            EngineError::Inconsistent(format!(
+                "quarantine entry {} is open, but its source is gone",
+                entry.id
+            ))
+        };
         Ok((domain, domain.source(entry.source).ok_or_else(gone)?))
     }
 
-    pub(crate) fn close_entry(&mut self, entry: &Entry, how: Resolution) -> Result<(), Fault> {
+    pub(crate) fn close_entry(&mut self, entry: &Entry, how: Resolution) -> Result<(), EngineError> {
         let domain = self.domain(entry.id.domain())?;
         self.set.put_entry(Entry { resolved: Some(Resolved { how, at: self.now }), ..entry.clone() });
         if let (Some(transaction), false) = (entry.transaction, how == Resolution::Resubmitted) {
@@ -293,7 +298,7 @@ impl<'a> Engine<'a> {
     pub(super) fn unsuperseded_values(
         &mut self,
         entry: &Entry,
-    ) -> Result<(RawEntity, Vec<Correction>), Fault> {
+    ) -> Result<(RawEntity, Vec<Correction>), EngineError> {
         let domain = self.domain(entry.id.domain())?;
         let (mut raw, mut corrections) = (entry.entity.clone(), entry.corrections.clone());
         if let Some((record, index)) = entry.entity_key().map(|key| self.linked(&key)).transpose()?.flatten()
@@ -312,7 +317,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity,
         record: RecordId,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (domain, source) = (incoming.domain, incoming.source);
         self.list_replaced_values(domain, (source, SourceId::STEWARD), record, &incoming.overruled)
     }
@@ -325,7 +330,7 @@ impl<'a> Engine<'a> {
         (source, author): (&Source, SourceId),
         id: RecordId,
         values: &RawEntity,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         for (field, raw) in values.0.iter().filter_map(|(name, raw)| Some((domain.field_named(name)?, raw))) {
             let (Some(record), theirs) = (self.unpurged_survivor(id)?, as_held(field, source, raw)) else {
                 break;
@@ -346,7 +351,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &mut IncomingEntity<'a, '_>,
         entry: &Entry,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (domain, source) = (incoming.domain, incoming.source);
         let (older, corrections) = self.unsuperseded_values(entry)?;
         let older = Entity::read(domain, source, older);
@@ -404,7 +409,7 @@ impl<'a> Engine<'a> {
                 .filter(|_| held(newer) != held(older.raw.get(name)) && older.fields.contains(field.id))
             {
                 let mut side = |source, raw| {
-                    Ok::<_, Fault>(Side {
+                    Ok::<_, EngineError>(Side {
                         source,
                         value: self.resolve(field, entry.source, &held(raw), &only_live)?,
                     })

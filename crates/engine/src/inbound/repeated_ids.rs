@@ -8,7 +8,9 @@ use crosstie_model::{EntryId, RawEntity, SourceId};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::IncomingEntity;
-use crate::{Cause, Digest, Engine, Entry, Fault, Outcome, Problem, Resolution, Space, Verdict, state::next};
+use crate::{
+    Cause, Digest, Engine, EngineError, Entry, Outcome, Problem, Resolution, Space, Verdict, state::next,
+};
 
 /// The index key of such an entry. It follows from the values, since one ID may have very many rows.
 pub(crate) fn repeated_row_key(source: SourceId, row: &RawEntity) -> i64 {
@@ -20,7 +22,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         reason: &str,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict, EngineError> {
         let (domain, source) = (incoming.domain, incoming.source);
         let mut row = incoming.entity.raw.clone();
         row.0.retain(|(name, _)| name.as_str() != RawEntity::SET_ASIDE);
@@ -48,7 +50,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Closes entries whose rows a complete read no longer repeats.
-    pub fn close_repeated_id_entries(&mut self, ids: &[EntryId]) -> Result<(), Fault> {
+    pub fn close_repeated_id_entries(&mut self, ids: &[EntryId]) -> Result<(), EngineError> {
         self.set.prefetch_entries(ids.iter().copied())?;
         for &id in ids {
             let entry = self.set.entry(id)?;

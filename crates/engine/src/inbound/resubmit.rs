@@ -6,12 +6,13 @@ use crosstie_model::{EntryId, RawEntity};
 
 use super::{Entity, IncomingEntity};
 use crate::{
-    Cause, Correction, Engine, Entry, EventDetail, Fault, Placement, Resolution, Verdict, index::sorted_set,
+    Cause, Correction, Engine, EngineError, Entry, EventDetail, Placement, Resolution, Verdict,
+    index::sorted_set,
 };
 
 impl<'a> Engine<'a> {
     /// Resubmits an open entry with these edits laid over it. Null removes a field that the model lacks.
-    pub(super) fn resubmit(&mut self, entry: &Entry, edits: &RawEntity) -> Result<Verdict, Fault> {
+    pub(super) fn resubmit(&mut self, entry: &Entry, edits: &RawEntity) -> Result<Verdict, EngineError> {
         let Some(mut incoming) = self.incoming_from_entry(entry)? else {
             return self.retry_link(entry, edits);
         };
@@ -37,7 +38,7 @@ impl<'a> Engine<'a> {
     pub(super) fn incoming_from_entry(
         &mut self,
         entry: &Entry,
-    ) -> Result<Option<IncomingEntity<'a, 'static>>, Fault> {
+    ) -> Result<Option<IncomingEntity<'a, 'static>>, EngineError> {
         let Some(transaction) = entry.transaction.filter(|_| entry.problem.cause != Cause::LinkConflict)
         else {
             return Ok(None);
@@ -58,7 +59,7 @@ impl<'a> Engine<'a> {
         &mut self,
         entry: &Entry,
         mut incoming: IncomingEntity<'a, '_>,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict, EngineError> {
         let (domain, transaction) = (incoming.domain, incoming.transaction());
         let is_approval = incoming.decision.is_approved && !entry.decision.is_approved;
         self.close_entry(entry, if is_approval { Resolution::Approved } else { Resolution::Resubmitted })?;
@@ -73,7 +74,7 @@ impl<'a> Engine<'a> {
         Ok(verdict)
     }
 
-    pub(crate) fn revisit_entries(&mut self, ids: &[EntryId]) -> Result<(), Fault> {
+    pub(crate) fn revisit_entries(&mut self, ids: &[EntryId]) -> Result<(), EngineError> {
         self.prefetch_for_entries(ids)?;
         for &id in ids {
             let entry = self.set.entry(id)?;
@@ -86,7 +87,7 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    pub fn prefetch_for_entries(&mut self, ids: &[EntryId]) -> Result<(), Fault> {
+    pub fn prefetch_for_entries(&mut self, ids: &[EntryId]) -> Result<(), EngineError> {
         self.set.prefetch_entries(ids.iter().copied())?;
         let mut batch = Vec::new();
         for &id in ids {
@@ -102,7 +103,7 @@ impl<'a> Engine<'a> {
 
     /// Retries an entry if its trouble may be over. One that would only fail in the same way is brought up to date
     /// instead, and keeps its ID and its place in line.
-    fn revisit_entry(&mut self, entry: &Entry, incoming: IncomingEntity<'a, '_>) -> Result<(), Fault> {
+    fn revisit_entry(&mut self, entry: &Entry, incoming: IncomingEntity<'a, '_>) -> Result<(), EngineError> {
         let cause = entry.problem.cause;
         let has_link = incoming.key().map(|key| self.set.link(&key)).transpose()?.flatten().is_some();
         let gained_link = has_link && entry.linked.is_none();

@@ -11,7 +11,7 @@ use super::{
     find::{MatchResult, choose, listed},
 };
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, IndexKey, LinkOrigin, Probe, Problem, Record, Replica,
+    Cause, Engine, EngineError, EntityKey, Entry, IndexKey, LinkOrigin, Probe, Problem, Record, Replica,
     ReplicaState, Scoring, Space, Stamp,
     index::sorted_set,
     matching::learned::{self, Member},
@@ -95,7 +95,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         values: &Fields,
-    ) -> Result<Result<MatchResult, Problem>, Fault> {
+    ) -> Result<Result<MatchResult, Problem>, EngineError> {
         let (domain, source) = (incoming.domain, incoming.source);
         let Some(rule) = &domain.learned else { return Ok(Ok(MatchResult::Nothing)) };
         if let Some(record) = self.sent_as(domain, source, key, values)? {
@@ -124,7 +124,7 @@ impl<'a> Engine<'a> {
         source: &Source,
         key: &EntityKey,
         values: &Fields,
-    ) -> Result<Option<Arc<Record>>, Fault> {
+    ) -> Result<Option<Arc<Record>>, EngineError> {
         let Some(hash) = domain.learned.as_ref().and_then(|rule| learned::echo_key(rule, source, values))
         else {
             return Ok(None);
@@ -175,7 +175,7 @@ impl<'a> Engine<'a> {
         domain: &Domain,
         rule: &LearnedRule,
         entity: &Profile,
-    ) -> Result<Vec<Arc<Record>>, Fault> {
+    ) -> Result<Vec<Arc<Record>>, EngineError> {
         let blocks = self.set.lookup_ids_up_to(&learned_keys(domain, rule, entity), MAX_BLOCK_SIZE)?;
         let ids: Vec<_> =
             shortlist(blocks.iter().map(Vec::as_slice), |_| true).into_iter().map(RecordId).collect();
@@ -189,7 +189,7 @@ impl<'a> Engine<'a> {
         survivor: RecordId,
         losers: &[RecordId],
         stamp: Stamp,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         for &loser in losers {
             let (survivor, loser) = (self.set.record(survivor)?, self.set.record(loser)?);
             self.merge_records(domain, &survivor, &loser, stamp)?;
@@ -204,7 +204,7 @@ impl<'a> Engine<'a> {
         domain: &Domain,
         entry: &Entry,
         key: &EntityKey,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         for &id in entry.problem.candidates.iter().filter(|_| domain.learned.is_some()) {
             if let Some(record) = self
                 .set

@@ -4,7 +4,7 @@
 use crosstie_model::RecordId;
 
 use super::{IncomingEntity, shown_text};
-use crate::{Cause, Engine, EntityKey, Fault, Identity, Life, Op, Outcome, Problem, Record, Verdict};
+use crate::{Cause, Engine, EngineError, EntityKey, Identity, Life, Op, Outcome, Problem, Record, Verdict};
 
 impl Record {
     /// Forgets the write in flight to an entity that is getting another ID. That write goes to the old ID, so it
@@ -34,7 +34,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         named: &Identity,
-    ) -> Result<Result<Verdict, Problem>, Fault> {
+    ) -> Result<Result<Verdict, Problem>, EngineError> {
         let successor = self.successor_of(&incoming.key_of(named))?.unwrap_or_else(|| named.clone());
         // A was merged into B, and B was then deleted. If B's delete was read first, it handed the link back to A.
         // This message then ends A's record.
@@ -108,7 +108,7 @@ impl<'a> Engine<'a> {
         record: &Record,
         index: usize,
         successor: &Identity,
-    ) -> Result<Record, Fault> {
+    ) -> Result<Record, EngineError> {
         let mut record = record.clone();
         record.abandon_update(index);
         let is_another_row = incoming.entity.merged_into.is_some();

@@ -3,7 +3,9 @@
 use crosstie_model::{Field, FieldUpdate, Value};
 
 use super::{IncomingEntity, Intent};
-use crate::{Clock, ConflictCause, Engine, EntityKey, Entry, Fault, Record, Via, references::live_or_not};
+use crate::{
+    Clock, ConflictCause, Engine, EngineError, EntityKey, Entry, Record, Via, references::live_or_not,
+};
 
 impl<'a> Engine<'a> {
     /// Drops the fields that the source has changed since, and says whether the entity is still worth reading.
@@ -12,7 +14,7 @@ impl<'a> Engine<'a> {
         incoming: &mut IncomingEntity<'a, '_>,
         key: &EntityKey,
         waiting: Option<&Entry>,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         // A row that a flow has just read is its system's present state, whatever its time says.
         let is_present = incoming.entity.via.is_some_and(Via::is_present);
         let Some(at) = incoming.entity.at.filter(|_| !is_present) else { return Ok(true) };
@@ -38,7 +40,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity,
         key: &EntityKey,
         waiting: Option<&Entry>,
-    ) -> Result<Clock, Fault> {
+    ) -> Result<Clock, EngineError> {
         let (at, mut latest) =
             (incoming.entity.at, waiting.map(|entry| entry.clock.clone()).unwrap_or_default());
         if let Some(mut link) =
@@ -70,7 +72,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &mut IncomingEntity<'a, '_>,
         entry: &Entry,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (own, at) = (incoming.clock.clone(), incoming.entity.at);
         self.overlay_entry(incoming, entry)?;
         incoming.clock.distrust_future(at, self.now);
@@ -88,7 +90,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity,
         key: &EntityKey,
         stale: &[&Field],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let Some((before, index)) = self.linked(key)? else { return Ok(()) };
         let mut record = Record::clone(&before);
         let is_last_chance = incoming.entity.via == Some(Via::LaggingList);
@@ -115,7 +117,7 @@ impl<'a> Engine<'a> {
         field: &Field,
         given: &FieldUpdate,
         theirs: &Value,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         let value = self.resolve(field, key.source, theirs, &live_or_not)?;
         let stored = self.set.facts.versions(record.id)?;
         let unsaved = self.changes.versions.iter().filter(|version| version.record == record.id);

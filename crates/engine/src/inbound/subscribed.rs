@@ -2,7 +2,7 @@
 
 use super::{Admission, IncomingEntity, Intent, find::MatchResult};
 use crate::{
-    Cause, Engine, Fault, Life, Outcome, Placement, Problem, Record, Stamp, SubscriptionMark, Verdict,
+    Cause, Engine, EngineError, Life, Outcome, Placement, Problem, Record, Stamp, SubscriptionMark, Verdict,
     matching::entry_keys,
 };
 
@@ -12,7 +12,7 @@ impl<'a> Engine<'a> {
     pub(super) fn skip_unmatched(
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
-    ) -> Result<Option<Verdict>, Fault> {
+    ) -> Result<Option<Verdict>, EngineError> {
         let needs_match = incoming.entity.admission != Admission::Always
             && incoming.decision.placement == Placement::ByRules;
         let Some(key) = needs_match.then(|| incoming.key()).flatten() else { return Ok(None) };
@@ -28,7 +28,7 @@ impl<'a> Engine<'a> {
 
     /// Restores the record if its publisher's delete ended it. Unlike other sources, a publisher sends a record
     /// again after its delete only if it has restored it.
-    pub(super) fn restore_with_publisher(&mut self, incoming: &IncomingEntity) -> Result<(), Fault> {
+    pub(super) fn restore_with_publisher(&mut self, incoming: &IncomingEntity) -> Result<(), EngineError> {
         let is_valid_upsert = incoming.entity.intent == Intent::Upsert && incoming.entity.problems.is_empty();
         let Some(key) =
             (incoming.source.is_subscription && is_valid_upsert).then(|| incoming.key()).flatten()
@@ -49,7 +49,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Whether a publisher's delete end-dated it, rather than the subscriber's own people or systems.
-    pub(crate) fn is_withdrawn(&mut self, record: &Record) -> Result<bool, Fault> {
+    pub(crate) fn is_withdrawn(&mut self, record: &Record) -> Result<bool, EngineError> {
         let domain = self.domain(record.id.domain())?;
         let is_publishers =
             |stamp: Stamp| stamp.source.is_some_and(|source| domain.is_fed_by_subscription(source));

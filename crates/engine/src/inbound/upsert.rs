@@ -11,8 +11,8 @@ use super::{
     shown_text,
 };
 use crate::{
-    Cause, Conflict, ConflictCause, Displaced, Engine, EntityKey, Fault, Identity, Link, LinkOrigin, Nuance,
-    Op, Outcome, Problem, Record, Replica, Side, Slot, Verdict,
+    Cause, Conflict, ConflictCause, Displaced, Engine, EngineError, EntityKey, Identity, Link, LinkOrigin,
+    Nuance, Op, Outcome, Problem, Record, Replica, Side, Slot, Verdict,
     outbound::{Divergence, EchoKind, LearnedFrom},
     references::{IdScheme, Target, live_or_not, references_in},
     survivorship,
@@ -22,7 +22,7 @@ impl<'a> Engine<'a> {
     pub(super) fn decide(
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
-    ) -> Result<Result<Draft, Problem>, Fault> {
+    ) -> Result<Result<Draft, Problem>, EngineError> {
         let invalid = incoming.entity.problems.first().cloned();
         let Some(identity) = &incoming.entity.identity else {
             return Ok(Err(invalid.expect("an entity without an ID has a problem")));
@@ -110,7 +110,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity,
         draft: &mut Draft,
         reading: &FieldReading,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         let (field, source) = (reading.field, incoming.source.id);
         let current = draft.record.value(field.id);
         let value = match &reading.meaning {
@@ -210,7 +210,7 @@ impl<'a> Engine<'a> {
         reading: &FieldReading,
         echo: EchoKind,
         sent: &Value,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (field, theirs) = (reading.field, &reading.theirs);
         let (record, index, divergence) =
             (&mut draft.record, draft.index, Divergence { field, sent, theirs });
@@ -262,10 +262,10 @@ impl<'a> Engine<'a> {
         replica: &Replica,
         value: &Value,
         new: &Value,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         let held = replica.view().value(field.id);
         let written = replica.being_written(field.id).unwrap_or(held);
-        let mut holds = |theirs| -> Result<bool, Fault> {
+        let mut holds = |theirs| -> Result<bool, EngineError> {
             Ok(self.means_same_as(field, replica.source, theirs, value)?
                 || !field.members().is_empty()
                     && new.replaces_only(value, &self.resolve(field, replica.source, theirs, &live_or_not)?))
@@ -330,7 +330,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         mut draft: Draft,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict, EngineError> {
         let mut verdict = incoming.verdict(draft.outcome, Some(draft.record.id));
         (verdict.rejected_fields, verdict.nuance) = (draft.rejected_fields, draft.nuance);
         if draft.outcome == Outcome::Created {
@@ -367,7 +367,7 @@ impl<'a> Engine<'a> {
         &mut self,
         key: &EntityKey,
         link: &mut Link,
-    ) -> Result<Option<crate::Tombstone>, Fault> {
+    ) -> Result<Option<crate::Tombstone>, EngineError> {
         let tombstone = self.set.tombstone(key)?;
         if let Some(tombstone) = &tombstone {
             link.clock.deleted = link.clock.deleted.max(tombstone.at);

@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, sync::Arc};
 use crosstie_model::{Domain, Fields, RecordId, SourceId};
 
 use super::{Search, entity_keys, sketches::sieves};
-use crate::{Engine, Fault, Record, Space, index::sorted_set, working_set::LARGE_LOOKUP};
+use crate::{Engine, EngineError, Record, Space, index::sorted_set, working_set::LARGE_LOOKUP};
 
 /// A search for the records that something may be ends once it has this many. Nobody chooses among more.
 pub(crate) const MOST_CANDIDATES: usize = 20;
@@ -19,7 +19,7 @@ impl Engine<'_> {
         source: SourceId,
         values: &Fields,
         search: Search,
-    ) -> Result<Vec<RecordId>, Fault> {
+    ) -> Result<Vec<RecordId>, EngineError> {
         let (condition, mut ids) = (&domain.rules[index].condition, Vec::new());
         for hash in entity_keys(self.model, (index, condition), source, values, search) {
             let key = Space::Match.key(domain.id, hash);
@@ -38,7 +38,7 @@ impl Engine<'_> {
         source: SourceId,
         values: &Fields,
         search: Search,
-    ) -> Result<Vec<RecordId>, Fault> {
+    ) -> Result<Vec<RecordId>, EngineError> {
         let mut ids = Vec::new();
         for index in 0..domain.rules.len() {
             ids.extend(self.rule_candidates((domain, index), source, values, search)?);
@@ -51,8 +51,8 @@ impl Engine<'_> {
     pub(crate) fn each_record(
         &mut self,
         ids: &[RecordId],
-        mut visit: impl FnMut(&mut Self, Arc<Record>) -> Result<ControlFlow<()>, Fault>,
-    ) -> Result<usize, Fault> {
+        mut visit: impl FnMut(&mut Self, Arc<Record>) -> Result<ControlFlow<()>, EngineError>,
+    ) -> Result<usize, EngineError> {
         for (at, &id) in ids.iter().enumerate() {
             if at % LARGE_LOOKUP == 0 {
                 self.set.prefetch_records(ids[at..].iter().take(LARGE_LOOKUP).copied())?;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use crosstie_model::{DeliveryId, Domain, Fields, Moment, RawEntity, RecordId, Source, Text};
 
 use crate::{
-    Delivered, Delivery, Engine, EntityKey, Failure, Fault, Identity, InFlightWrite, Instruction, Life, Op,
-    Outbox, Record, Replica, Request, RowEvidence, SourceEntity, Space, WaiverTerm, inbound::as_held,
+    Delivered, Delivery, Engine, EngineError, EntityKey, Failure, Identity, InFlightWrite, Instruction, Life,
+    Op, Outbox, Record, Replica, Request, RowEvidence, SourceEntity, Space, WaiverTerm, inbound::as_held,
 };
 
 /// After this many failures a request waits for a steward, or for a change to its record.
@@ -60,7 +60,7 @@ impl Engine<'_> {
         source: &Source,
         delivery: Delivery,
         receipts: &[Receipt],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         self.prefetch_for_receipts(domain, source, &delivery, receipts)?;
         let mut reused = Vec::new();
         for (request, receipt) in delivery.requests.iter().zip(receipts) {
@@ -165,7 +165,7 @@ impl Engine<'_> {
         source: &Source,
         delivery: &Delivery,
         receipts: &[Receipt],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let named = named_keys(domain, source, receipts);
         self.set.prefetch_lookups(named.clone().map(|key| Space::EntryOf.key(domain.id, key.hashed())))?;
         self.set.prefetch_links(named.clone())?;
@@ -177,7 +177,10 @@ impl Engine<'_> {
 
     /// The record and the index of the replica that a request went out from. A merge or a split may have moved the
     /// replica since, and a delete may have removed it.
-    pub(super) fn replica_of_request(&mut self, request: &Request) -> Result<Option<(Record, usize)>, Fault> {
+    pub(super) fn replica_of_request(
+        &mut self,
+        request: &Request,
+    ) -> Result<Option<(Record, usize)>, EngineError> {
         let sent = |replica: &Replica| {
             replica.outbox.in_flight.as_ref().is_some_and(|write| write.key == request.key)
         };
@@ -189,7 +192,7 @@ impl Engine<'_> {
         &mut self,
         id: RecordId,
         is_it: impl Fn(&Replica) -> bool,
-    ) -> Result<Option<(Record, usize)>, Fault> {
+    ) -> Result<Option<(Record, usize)>, EngineError> {
         let (mut to_search, mut searched) = (vec![id], Vec::new());
         while let Some(id) = to_search.pop() {
             let record = self.set.record(id)?;
@@ -210,7 +213,7 @@ impl Engine<'_> {
         mut record: Record,
         index: usize,
         identity: Option<&Identity>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         record.replicas[index].outbox.succeed();
         match ack.write.op {
             Op::Delete => {
@@ -257,7 +260,7 @@ impl Engine<'_> {
         record: &mut Record,
         index: usize,
         write: &InFlightWrite,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let replica = &mut record.replicas[index];
         let mut edits = write.values.clone();
         edits.retain(|field, theirs| write.echoed.contains(field) && replica.view().value(field) == theirs);
@@ -272,7 +275,11 @@ impl Engine<'_> {
         Ok(())
     }
 
-    pub(super) fn save_acknowledged(&mut self, ack: &AcknowledgedWrite, record: Record) -> Result<(), Fault> {
+    pub(super) fn save_acknowledged(
+        &mut self,
+        ack: &AcknowledgedWrite,
+        record: Record,
+    ) -> Result<(), EngineError> {
         let stamp = self.stamp(Some(ack.source.id), None);
         self.save(ack.domain, record, stamp)
     }
@@ -285,7 +292,7 @@ impl Engine<'_> {
         record: &mut Record,
         index: usize,
         write: &InFlightWrite,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let replica = &mut record.replicas[index];
         replica.view_mut().retain(|field, _| write.reported.contains(field));
 

@@ -10,7 +10,7 @@ use crosstie_model::{Domain, Field, Model, RecordId, Reference, ReferenceType, S
 
 use super::content::ChannelReplica;
 use crate::{
-    Engine, Fault, IndexKey, Life, Record, Replica, ReplicaState, Space,
+    Engine, EngineError, IndexKey, Life, Record, Replica, ReplicaState, Space,
     index::sorted_set,
     references::{IdScheme, Target, live_or_not, references_in, targets_in},
 };
@@ -49,7 +49,7 @@ impl Record {
 impl Engine<'_> {
     /// Reads the children with which [`Self::live_child`] begins. The first is usually enough, and a parent with a
     /// million is looked at again by every chunk that deletes some of them.
-    pub(super) fn prefetch_newest_children(&mut self, keys: &[IndexKey]) -> Result<(), Fault> {
+    pub(super) fn prefetch_newest_children(&mut self, keys: &[IndexKey]) -> Result<(), EngineError> {
         let filed = self.set.lookup_ids_up_to(keys, usize::MAX)?;
         let newest = filed.iter().flat_map(|children| children.iter().rev().take(CHILDREN_PER_READ));
         self.set.prefetch_records(newest.copied().map(RecordId))
@@ -57,7 +57,11 @@ impl Engine<'_> {
 
     /// A live record that requires this end-dated one, either directly or through end-dated records that the source
     /// has yet to delete.
-    pub(super) fn live_child(&mut self, source: &Source, parent: &Record) -> Result<Option<RecordId>, Fault> {
+    pub(super) fn live_child(
+        &mut self,
+        source: &Source,
+        parent: &Record,
+    ) -> Result<Option<RecordId>, EngineError> {
         let (mut parents, mut seen) = (Vec::new(), foldhash::HashSet::from_iter([parent.id]));
         let mut found = self.live_child_or_ended_ones(source, parent, &mut parents)?;
         while found.is_none()
@@ -75,7 +79,7 @@ impl Engine<'_> {
         source: &Source,
         parent: &Record,
         ended: &mut Vec<Arc<Record>>,
-    ) -> Result<Option<RecordId>, Fault> {
+    ) -> Result<Option<RecordId>, EngineError> {
         let (domain, mut filed) = (self.domain(parent.id.domain())?, Vec::new());
         for key in child_probes(self.model, domain, parent) {
             filed.extend(self.set.lookup_ids(key)?);
@@ -111,7 +115,7 @@ impl Engine<'_> {
     }
 
     /// The records that this one requires.
-    fn parents_of(&mut self, child: &Record) -> Result<Vec<RecordId>, Fault> {
+    fn parents_of(&mut self, child: &Record) -> Result<Vec<RecordId>, EngineError> {
         let mut parents = Vec::new();
         for (kind, reference) in required_references(self.domain(child.id.domain())?, child) {
             parents.extend(self.parent_named(kind, reference)?);
@@ -123,7 +127,7 @@ impl Engine<'_> {
         &mut self,
         kind: &ReferenceType,
         reference: &Reference,
-    ) -> Result<Option<RecordId>, Fault> {
+    ) -> Result<Option<RecordId>, EngineError> {
         Ok(match reference {
             Reference::Record(id) => Some(*id),
             pending => self.locate(&Target::of_pending(self.model, kind, pending))?.map(|(id, _)| id),
@@ -137,7 +141,7 @@ impl Engine<'_> {
         domain: &Domain,
         before: Option<&Record>,
         child: &mut Record,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let all = required_references(domain, child);
         let now = if child.is_live() { &all[..] } else { &[] };
         let earlier =
@@ -184,7 +188,11 @@ impl Engine<'_> {
 
     /// Those of the parents that the child no longer refers to, while one of its rows still does, in a system where
     /// a flow would delete them.
-    fn still_referred_to(&mut self, child: &Record, parents: Vec<RecordId>) -> Result<Vec<RecordId>, Fault> {
+    fn still_referred_to(
+        &mut self,
+        child: &Record,
+        parents: Vec<RecordId>,
+    ) -> Result<Vec<RecordId>, EngineError> {
         let mut kept = Vec::new();
         for id in sorted_set(parents) {
             let domain = self.domain(id.domain())?;
@@ -214,7 +222,7 @@ impl Engine<'_> {
 
     /// Takes the queued parents, and returns those that are not live, with their own ancestors that are not live
     /// either.
-    pub(super) fn ended_parents(&mut self) -> Result<Vec<RecordId>, Fault> {
+    pub(super) fn ended_parents(&mut self) -> Result<Vec<RecordId>, EngineError> {
         let mut ended = foldhash::HashSet::default();
         while let ids = self.to_refresh.take_parents()
             && !ids.is_empty()
@@ -241,7 +249,7 @@ impl Engine<'_> {
         to: ChannelReplica,
         field: &Field,
         reference: &Reference,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         let (Reference::Record(id), Some(slot)) = (reference, to.record.slots.get(field.id)) else {
             return Ok(false);
         };

@@ -6,7 +6,7 @@ use crosstie_model::{
 };
 
 use crate::{
-    Engine, Fault, Instruction, Op, Record, Replica, ReplicaState,
+    Engine, EngineError, Instruction, Op, Record, Replica, ReplicaState,
     references::{
         IdScheme, Target, forgotten_reference, map_references, references_in, rewrite_references, same_value,
     },
@@ -86,7 +86,7 @@ pub(super) fn is_enforced(field: &Field) -> bool {
 }
 
 impl Engine<'_> {
-    pub(super) fn compare(&mut self, to: ChannelReplica, op: Op) -> Result<ViewDifference, Fault> {
+    pub(super) fn compare(&mut self, to: ChannelReplica, op: Op) -> Result<ViewDifference, EngineError> {
         let mut difference = ViewDifference::default();
         for field in to.fields() {
             if !field.has_references() {
@@ -106,7 +106,7 @@ impl Engine<'_> {
     }
 
     /// The fields that a request carries. A field that is to be cleared is there, with an empty value.
-    pub(super) fn compose(&mut self, to: ChannelReplica, op: Op) -> Result<Fields, Fault> {
+    pub(super) fn compose(&mut self, to: ChannelReplica, op: Op) -> Result<Fields, EngineError> {
         let resend = to.is_resent();
         let whole = op.makes_entity() || to.channel.format == ChannelFormat::Full;
         // A resend clears a mirror's fields too. It does not clear those of a contributing source, which may hold a
@@ -146,7 +146,7 @@ impl Engine<'_> {
         evident && resolved == *golden
     }
 
-    fn translate(&mut self, to: ChannelReplica, field: &Field, op: Op) -> Result<Translation, Fault> {
+    fn translate(&mut self, to: ChannelReplica, field: &Field, op: Op) -> Result<Translation, EngineError> {
         let (source, golden, held) =
             (to.replica.source, to.record.value(field.id), to.replica.view().value(field.id));
         if !field.has_references() {
@@ -182,7 +182,7 @@ impl Engine<'_> {
                     reference: reference.clone(),
                 });
             }
-            Ok::<_, Fault>(None)
+            Ok::<_, EngineError>(None)
         })?;
         let Some(ended) = ended.filter(|_| complete) else {
             let differs = complete && !same_value(self.model, field, source, &value, held);
@@ -211,7 +211,7 @@ impl Engine<'_> {
         kind: &ReferenceType,
         reference: &Reference,
         held: &[(Target, Text)],
-    ) -> Result<DestinationId, Fault> {
+    ) -> Result<DestinationId, EngineError> {
         let id_scheme = IdScheme::of(self.model, kind, destination);
         let held_as =
             |target: &Target| held.iter().find(|(known, _)| known == target).map(|(_, id)| id.clone());

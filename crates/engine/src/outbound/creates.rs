@@ -7,8 +7,8 @@ use crosstie_model::{Domain, FieldUpdate, Moment, Raw, RawEntity, RecordId, Refe
 
 use super::acknowledge::AcknowledgedWrite;
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, Identity, InFlightWrite, Link, LinkOrigin, Op, Outbox, Outcome,
-    Problem, Record, Replica, ReplicaState, Request, Resolution, SourceEntity, Tombstone, Verdict,
+    Cause, Engine, EngineError, EntityKey, Entry, Identity, InFlightWrite, Link, LinkOrigin, Op, Outbox,
+    Outcome, Problem, Record, Replica, ReplicaState, Request, Resolution, SourceEntity, Tombstone, Verdict,
     inbound::shown_text,
     references::{Target, is_pending, live_or_not, references_in, rewrite_references},
 };
@@ -34,7 +34,7 @@ impl Engine<'_> {
         request: &Request,
         fetched_at: Moment,
         written_at: Option<Moment>,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         let key = entity.key(domain);
         if !request.op.makes_entity() || self.set.link(&key)?.is_none_or(|link| link.live) {
             return Ok(false);
@@ -64,7 +64,7 @@ impl Engine<'_> {
         domain: &Domain,
         ended: &Record,
         key: &EntityKey,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let old_id = Target::Link(key.clone());
         for id in self.referrers_of(domain, ended)? {
             let (children, before) = (self.domain(id.domain())?, self.set.record(id)?);
@@ -89,7 +89,7 @@ impl Engine<'_> {
         domain: &Domain,
         party: SourceEntity,
         at: Option<Moment>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let key = party.key(domain);
         let Some((record, index)) = self.linked(&key)? else { return Ok(()) };
         // The echo of the old entity's delete may still be on its way. With the create's time on the link, it will
@@ -120,7 +120,7 @@ impl Engine<'_> {
         mut record: Record,
         mut index: usize,
         identity: Option<&Identity>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         if let Some(link) = record.replicas[index].link() {
             if identity.is_none_or(|named| named.key == link.identity.key) {
                 self.write_view(ack, &mut record, index)?;
@@ -175,7 +175,7 @@ impl Engine<'_> {
         mut record: Record,
         index: usize,
         identity: Option<&Identity>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let replica = &mut record.replicas[index];
         replica.mark_restored();
         if replica.link().zip(identity).is_some_and(|(link, named)| link.identity.key != named.key) {
@@ -205,7 +205,7 @@ impl Engine<'_> {
 
     /// Whether the record has a create with an unknown outcome, which named a parent by an ID that no longer means
     /// that parent.
-    pub fn is_create_outdated(&mut self, source: &Source, id: RecordId) -> Result<bool, Fault> {
+    pub fn is_create_outdated(&mut self, source: &Source, id: RecordId) -> Result<bool, EngineError> {
         let Some(record) = self.set.survivor(id)? else { return Ok(false) };
         let domain = self.domain(id.domain())?;
         for replica in record.replicas.iter().filter(|replica| replica.source == source.id) {
@@ -229,7 +229,7 @@ impl Engine<'_> {
         source: &Source,
         id: RecordId,
         made: Option<&Identity>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         if let Some(identity) = made {
             self.release_reused_id(domain, SourceEntity { source, identity })?;
         }
@@ -264,7 +264,7 @@ impl Engine<'_> {
         index: usize,
         identity: &Identity,
         delivery: Option<crosstie_model::DeliveryId>,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict, EngineError> {
         let key = EntityKey { domain: domain.id, source: source.id, key: identity.key.clone() };
         let linked = Verdict::new(Outcome::Linked, Some(identity.id.clone()), Some(record.id));
         match self.linked(&key)?.map(|(other, _)| other) {
@@ -298,7 +298,7 @@ impl Engine<'_> {
         record: Record,
         identity: &Identity,
         other: RecordId,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict, EngineError> {
         let message = format!(
             "{} says that it created record {} as {}, but that entity is linked to record {other}. \
              Merge the two and resubmit, resubmit with the right `id`, or delete this entry.",
@@ -321,7 +321,7 @@ impl Engine<'_> {
     }
 
     /// Tries again to link the create that a link conflict is about, perhaps under a corrected ID.
-    pub(crate) fn retry_link(&mut self, entry: &Entry, edits: &RawEntity) -> Result<Verdict, Fault> {
+    pub(crate) fn retry_link(&mut self, entry: &Entry, edits: &RawEntity) -> Result<Verdict, EngineError> {
         let (domain, source) = self.source_of_entry(entry)?;
         self.close_entry(entry, Resolution::Resubmitted)?;
         let identity =

@@ -7,7 +7,7 @@
 use crosstie_model::{Domain, Field, Source, SourceId};
 
 use super::{Divergence, EchoKind, classify_echo};
-use crate::{ConflictCause, Engine, Fault, Life, Record, Replica, Slot, survivorship};
+use crate::{ConflictCause, Engine, EngineError, Life, Record, Replica, Slot, survivorship};
 
 impl Engine<'_> {
     /// Folds the twin into the survivor, whose create awaits its link at `index`. The twin has only one link, the
@@ -19,7 +19,7 @@ impl Engine<'_> {
         mut survivor: Record,
         index: usize,
         twin: &Record,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let create = survivor.replicas.remove(index);
         let mut loser = survivor.absorb_history(twin, self.now);
         let (is_purged, mut deleted_by) = (survivor.life == Life::Purged, None);
@@ -65,7 +65,7 @@ impl Engine<'_> {
         field: &Field,
         twin: &Record,
         create: &Replica,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         let (sent, theirs) =
             (create.view().value(field.id), survivor.replicas[index].view().value(field.id).clone());
         let is_own = twin.slots.get(field.id).is_some_and(|slot| slot.source == create.source);
@@ -95,7 +95,7 @@ impl Engine<'_> {
         twin: &Record,
         create: &Replica,
         echo: &Replica,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let Some(offered) = twin.slots.get(field.id) else { return Ok(()) };
         // The view is checked as well as what it gave, because the two differ if a steward corrected the entity.
         let (given, sent) =

@@ -4,7 +4,7 @@ use crosstie_model::{Channel, ChannelFormat, DeliveryId, Domain, Fields, Source}
 
 use super::content::ChannelReplica;
 use crate::{
-    Delivery, Digest, Engine, Fault, InFlightDelivery, InFlightWrite, Op, Progress, Record, Request,
+    Delivery, Digest, Engine, EngineError, InFlightDelivery, InFlightWrite, Op, Progress, Record, Request,
     RequestKey, RequestRow, references::targets_of, state::next,
 };
 
@@ -13,7 +13,7 @@ const DELIVERY_BYTES: usize = 16 << 20;
 /// Their size is not known before they are read, so this few are read first.
 const FIRST_READ: usize = 32;
 /// Later reads take as many as should fit, up to this many.
-const LARGEST_READ: usize = 128;
+const LARGEST_READ: usize = 256;
 
 /// Which of the requests that are offered to a fetch it takes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,7 +54,7 @@ impl Engine<'_> {
     }
 
     /// How many of these requests, from the first on, one delivery has room for. It is at least one.
-    pub fn room_for(&mut self, rows: &[RequestRow]) -> Result<usize, Fault> {
+    pub fn room_for(&mut self, rows: &[RequestRow]) -> Result<usize, EngineError> {
         let (mut bytes, mut heaviest, mut read) = (0, 1, 0);
         for (count, row) in rows.iter().enumerate() {
             if count == read {
@@ -80,7 +80,7 @@ impl Engine<'_> {
         rows: &[RequestRow],
         limit: usize,
         filter: FetchFilter,
-    ) -> Result<Option<Delivery>, Fault> {
+    ) -> Result<Option<Delivery>, EngineError> {
         self.set.prefetch_records(rows.iter().map(|row| row.record))?;
         let mut in_line = Vec::new();
         for row in rows {
@@ -130,7 +130,7 @@ impl Engine<'_> {
         source: &Source,
         row: &RequestRow,
         filter: FetchFilter,
-    ) -> Result<Option<Request>, Fault> {
+    ) -> Result<Option<Request>, EngineError> {
         self.to_refresh.add([row.record]);
         let record = self.set.record(row.record)?;
         let index = record.replicas.iter().position(|replica| replica.number == row.replica);

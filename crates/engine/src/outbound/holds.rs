@@ -6,8 +6,8 @@ use crosstie_model::{DeliveryId, Domain, EntryId, Fields, RecordId, Reference, S
 
 use super::content::{Blocker, ChannelReplica};
 use crate::{
-    Cause, Engine, Entity, EntityKey, Fault, Hold, IndexKey, Instruction, Op, Record, Replica, Space, Waiver,
-    WaiverTerm,
+    Cause, Engine, EngineError, Entity, EntityKey, Hold, IndexKey, Instruction, Op, Record, Replica, Space,
+    Waiver, WaiverTerm,
     cycles::{WaitGraph, deadlocks},
     inbound::may_be_by_score,
     inbound::whole_row_key,
@@ -33,7 +33,7 @@ impl Engine<'_> {
         source: &Source,
         op: Op,
         blockers: Vec<Blocker>,
-    ) -> Result<Option<Hold>, Fault> {
+    ) -> Result<Option<Hold>, EngineError> {
         if to.replica.is_awaiting_link() {
             return Ok(Some(Hold::AwaitingLink));
         }
@@ -71,7 +71,7 @@ impl Engine<'_> {
     /// Whether a quarantined entity waits for this copy of an end-dated record. If so, the delete must not be held.
     /// That entity goes on only once its source has taken the delete and dropped the reference, and it may be the
     /// very entity that the delete would wait for.
-    fn is_awaited(&mut self, to: ChannelReplica) -> Result<bool, Fault> {
+    fn is_awaited(&mut self, to: ChannelReplica) -> Result<bool, EngineError> {
         let Some(link) = to.replica.link() else { return Ok(false) };
         let key =
             EntityKey { domain: to.domain.id, source: to.replica.source, key: link.identity.key.clone() };
@@ -87,7 +87,7 @@ impl Engine<'_> {
 
     /// Whether the source has had a copy of each record that the blockers refer to. If so, the delete must not wait
     /// for them. They are due there again only after a restore, which may itself be waiting for this delete.
-    fn were_all_known(&mut self, source: &Source, blockers: &[Blocker]) -> Result<bool, Fault> {
+    fn were_all_known(&mut self, source: &Source, blockers: &[Blocker]) -> Result<bool, EngineError> {
         for blocker in blockers {
             let Reference::Record(id) = blocker.reference else { return Ok(false) };
             let had_copy = |target: Arc<Record>| {
@@ -101,7 +101,7 @@ impl Engine<'_> {
     }
 
     /// The end-dated records that this chunk's entries have begun or ceased to wait for.
-    pub(super) fn ended_and_awaited(&mut self) -> Result<Vec<RecordId>, Fault> {
+    pub(super) fn ended_and_awaited(&mut self) -> Result<Vec<RecordId>, EngineError> {
         let keys = self.set.awaited_by_changed_entries();
         self.set.prefetch_links(keys.iter().cloned())?;
         let links = keys.iter().filter_map(|key| self.set.known_link(key));
@@ -146,7 +146,7 @@ impl Engine<'_> {
         domain: &Domain,
         source: &Source,
         record: &Record,
-    ) -> Result<Option<EntryId>, Fault> {
+    ) -> Result<Option<EntryId>, EngineError> {
         for key in self.quarantine_probes(domain, source, record) {
             for id in self.set.lookup(key)? {
                 let entry = self.set.entry(EntryId(id))?;
@@ -187,7 +187,7 @@ impl Engine<'_> {
 
     /// Finds the groups of creates that wait only for each other, and lets one of each go without its references.
     /// An update sends those later. A create whose reference is required is never the one.
-    pub(super) fn break_cycles_of_creates(&mut self, held: Vec<Create>) -> Result<(), Fault> {
+    pub(super) fn break_cycles_of_creates(&mut self, held: Vec<Create>) -> Result<(), EngineError> {
         let mut keys = Vec::new();
         for &(id, _) in &held {
             keys.extend(self.referrers_in_cycles(id)?);
@@ -214,7 +214,7 @@ impl Engine<'_> {
     }
 
     /// Where the records are filed that refer to this one, and that it could refer to in turn.
-    fn referrers_in_cycles(&self, id: RecordId) -> Result<Vec<IndexKey>, Fault> {
+    fn referrers_in_cycles(&self, id: RecordId) -> Result<Vec<IndexKey>, EngineError> {
         let referrers = self.domain(id.domain())?.referrers.iter().filter_map(|&id| self.model.domain(id));
         Ok(referrers
             .filter(|domain| domain.in_cycle)
@@ -227,7 +227,7 @@ impl Engine<'_> {
         &mut self,
         record: &Record,
         source: SourceId,
-    ) -> Result<Option<(usize, Vec<Blocker>)>, Fault> {
+    ) -> Result<Option<(usize, Vec<Blocker>)>, EngineError> {
         let domain = self.domain(record.id.domain())?;
         let index = record
             .replicas
@@ -244,7 +244,7 @@ impl Engine<'_> {
 }
 
 impl WaitGraph<Create> for Engine<'_> {
-    fn awaited_by(&mut self, (id, source): Create) -> Result<Option<Vec<Create>>, Fault> {
+    fn awaited_by(&mut self, (id, source): Create) -> Result<Option<Vec<Create>>, EngineError> {
         let record = self.set.record(id)?;
         let blockers =
             self.blockers_of(&record, source)?.map(|(_, blockers)| blockers).filter(|all| !all.is_empty());
@@ -255,7 +255,7 @@ impl WaitGraph<Create> for Engine<'_> {
         Ok(blockers.and_then(|blockers| blockers.into_iter().map(awaited).collect()))
     }
 
-    fn waiting_for(&mut self, (id, source): Create) -> Result<Vec<Create>, Fault> {
+    fn waiting_for(&mut self, (id, source): Create) -> Result<Vec<Create>, EngineError> {
         let mut waiting = Vec::new();
         for key in self.referrers_in_cycles(id)? {
             waiting

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crosstie_model::{Domain, FieldId, Moment, Source, Value};
 
-use crate::{Engine, Fault, Replica, Request};
+use crate::{Engine, EngineError, Replica, Request};
 
 impl Engine<'_> {
     /// Remembers the values of an update in flight that got no answer. If the system makes it after all, that shows
@@ -17,7 +17,7 @@ impl Engine<'_> {
         (domain, source): (&Domain, &Source),
         request: &Request,
         delay: Duration,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let Some((mut record, index)) = self.replica_of_request(request)? else { return Ok(()) };
         let (outbox, last_read) =
             (&mut record.replicas[index].outbox, self.set.ledger(domain.id).source(source.id).last_read_at);

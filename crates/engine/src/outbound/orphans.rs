@@ -9,7 +9,7 @@ use crosstie_model::{
 use serde_json::Value as Json;
 
 use crate::{
-    Engine, Fault, Instruction, Record, Space,
+    Engine, EngineError, Instruction, Record, Space,
     index::sorted_set,
     outbound::copy_refers_to,
     outbound::targets_in_copy,
@@ -31,7 +31,7 @@ impl Engine<'_> {
         domain: &Domain,
         source: &Source,
         parent: &Record,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let model = self.model;
         let is_unlisted = |children: &Domain| model.has_flow(children, source.id, learns_only_by_writing);
         if !domain.referrers.iter().filter_map(|&id| model.domain(id)).any(is_unlisted)
@@ -63,7 +63,7 @@ impl Engine<'_> {
         &mut self,
         domain: &Domain,
         parent: &Record,
-    ) -> Result<Vec<RecordId>, Fault> {
+    ) -> Result<Vec<RecordId>, EngineError> {
         let mut ids = self.referrers_of(domain, parent)?;
         for &children in &domain.referrers {
             ids.extend(
@@ -75,7 +75,11 @@ impl Engine<'_> {
     }
 
     /// The end-dated records whose rows depend on this record's, at any remove, and are sent no delete.
-    pub fn kept_descendants(&mut self, source: &Source, id: RecordId) -> Result<Vec<Arc<Record>>, Fault> {
+    pub fn kept_descendants(
+        &mut self,
+        source: &Source,
+        id: RecordId,
+    ) -> Result<Vec<Arc<Record>>, EngineError> {
         let model = self.model;
         let keeps_rows = |domain: &Domain| {
             domain
@@ -111,7 +115,7 @@ impl Engine<'_> {
         domain: &Domain,
         source: &Source,
         row: &RawEntity,
-    ) -> Result<Vec<RecordId>, Fault> {
+    ) -> Result<Vec<RecordId>, EngineError> {
         let (mut targets, mut found) = (Vec::new(), foldhash::HashSet::default());
         for field in domain.fields.iter().filter(|field| field.has_references()) {
             let Some(raw) = row.get(&field.name) else { continue };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crosstie_model::{Fields, RecordId, Reference, SourceId};
 
 use super::content::{ChannelReplica, DestinationId};
-use crate::{Engine, Fault, Record, Replica, references::map_references};
+use crate::{Engine, EngineError, Record, Replica, references::map_references};
 
 /// The records that a chunk would change.
 pub struct ChangePreview {
@@ -17,7 +17,7 @@ pub struct ChangePreview {
 
 impl Engine<'_> {
     /// Follows the chunk's consequences as [`Self::finish`] would, for an engine that is then thrown away.
-    pub fn preview_changes(&mut self) -> Result<ChangePreview, Fault> {
+    pub fn preview_changes(&mut self) -> Result<ChangePreview, EngineError> {
         self.cascade()?;
         self.refresh_statuses()?;
         Ok(ChangePreview {
@@ -27,20 +27,20 @@ impl Engine<'_> {
     }
 
     /// The record as this chunk has it.
-    pub fn record(&mut self, id: RecordId) -> Result<Arc<Record>, Fault> {
+    pub fn record(&mut self, id: RecordId) -> Result<Arc<Record>, EngineError> {
         self.set.record(id)
     }
 
     /// A record's values as a source would hold them, and whether that is all of them: a field is left out if the
     /// source has no ID for something that it refers to.
-    pub fn in_terms_of(&mut self, source: SourceId, record: &Record) -> Result<(Fields, bool), Fault> {
+    pub fn in_terms_of(&mut self, source: SourceId, record: &Record) -> Result<(Fields, bool), EngineError> {
         let (mut fields, mut is_whole) = (Fields::default(), true);
         for field in &self.domain(record.id.domain())?.fields {
             let mut is_named = true;
             let value = map_references(field, record.value(field.id), &mut |kind, reference| {
                 let name = self.destination_id(source, kind, reference, &[])?;
                 is_named &= matches!(name, DestinationId::Known(_));
-                Ok::<_, Fault>(if let DestinationId::Known(id) = name {
+                Ok::<_, EngineError>(if let DestinationId::Known(id) = name {
                     Some(Reference::Foreign(id))
                 } else {
                     None
@@ -55,7 +55,7 @@ impl Engine<'_> {
     }
 
     /// The fields that the replica's request would carry if it were fetched now. None if it is due nothing.
-    pub fn fields_due(&mut self, record: &Record, replica: &Replica) -> Result<Option<Fields>, Fault> {
+    pub fn fields_due(&mut self, record: &Record, replica: &Replica) -> Result<Option<Fields>, EngineError> {
         let domain = self.domain(record.id.domain())?;
         let channel = domain.source(replica.source).and_then(|source| source.channel.as_ref());
         let Some((status, channel)) = replica.outbox.status.as_ref().zip(channel) else {

@@ -4,7 +4,7 @@ use crosstie_model::{Domain, RecordId, Source, SourceId};
 
 use super::content::{ChannelReplica, is_enforced};
 use crate::{
-    Engine, Fault, Hold, Op, Outbox, Progress, Record, Replica, ReplicaState, RequestStatus,
+    Engine, EngineError, Hold, Op, Outbox, Progress, Record, Replica, ReplicaState, RequestStatus,
     index::sorted_set,
     outbound::children::child_probes,
     quality::by_name,
@@ -45,7 +45,7 @@ impl RefreshQueue {
 
 impl Engine<'_> {
     /// Refreshes the statuses of all the queued records. It runs once, when the chunk ends.
-    pub(crate) fn refresh_statuses(&mut self) -> Result<(), Fault> {
+    pub(crate) fn refresh_statuses(&mut self) -> Result<(), EngineError> {
         let deletes = [self.ended_parents()?, self.ended_and_awaited()?].concat();
         self.to_refresh.add(deletes);
         let touched = self.to_refresh.take();
@@ -69,7 +69,7 @@ impl Engine<'_> {
 
     /// Prefetches what these records' statuses may depend on: the records that they refer to, the entries that may
     /// hold their creates, and the children that may hold their deletes.
-    pub(crate) fn prefetch_for_statuses(&mut self, ids: &[RecordId]) -> Result<(), Fault> {
+    pub(crate) fn prefetch_for_statuses(&mut self, ids: &[RecordId]) -> Result<(), EngineError> {
         self.set.prefetch_records(ids.iter().copied())?;
         let (mut targets, mut filed, mut children) = (Vec::new(), Vec::new(), Vec::new());
         for &id in ids {
@@ -101,7 +101,7 @@ impl Engine<'_> {
     }
 
     /// Reads what it takes to give these targets a destination's IDs, or to know that they are deleted.
-    pub(super) fn prefetch_target_records(&mut self, targets: Vec<Target>) -> Result<(), Fault> {
+    pub(super) fn prefetch_target_records(&mut self, targets: Vec<Target>) -> Result<(), EngineError> {
         let awaited: Vec<_> = targets.iter().cloned().filter_map(Target::into_link).collect();
         self.prefetch_targets(targets)?;
         let linked: Vec<_> =
@@ -111,7 +111,7 @@ impl Engine<'_> {
 
     /// Stores the status that each of the record's replicas should have. A request keeps its ticket for as long as
     /// it stays due.
-    pub(super) fn refresh_status(&mut self, id: RecordId) -> Result<(), Fault> {
+    pub(super) fn refresh_status(&mut self, id: RecordId) -> Result<(), EngineError> {
         let record = self.set.record(id)?;
         let moves = self.outdated_statuses(&record)?;
         if moves.is_empty() {
@@ -148,7 +148,7 @@ impl Engine<'_> {
     pub(crate) fn outdated_statuses(
         &mut self,
         record: &Record,
-    ) -> Result<Vec<(SourceId, Option<usize>, Due)>, Fault> {
+    ) -> Result<Vec<(SourceId, Option<usize>, Due)>, EngineError> {
         let domain = self.domain(record.id.domain())?;
         let mut moves = Vec::new();
         for source in &domain.sources {
@@ -177,7 +177,7 @@ impl Engine<'_> {
         source: &Source,
         record: &Record,
         replica: &Replica,
-    ) -> Result<Due, Fault> {
+    ) -> Result<Due, EngineError> {
         let outbox = &replica.outbox;
         if let Some(write) = &outbox.in_flight {
             return Ok(Some((write.op, Progress::InFlight)));

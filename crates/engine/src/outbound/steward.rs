@@ -3,7 +3,7 @@
 use crosstie_model::{Domain, RecordId, Source};
 
 use super::content::ChannelReplica;
-use crate::{Engine, Fault, Hold, Instruction, Progress, Record, Waiver, WaiverTerm, state::coded};
+use crate::{Engine, EngineError, Hold, Instruction, Progress, Record, Waiver, WaiverTerm, state::coded};
 
 coded! {
     RequestAction {
@@ -30,7 +30,7 @@ impl Engine<'_> {
         source: &Source,
         id: RecordId,
         action: RequestAction,
-    ) -> Result<Result<(), Refused>, Fault> {
+    ) -> Result<Result<(), Refused>, EngineError> {
         let before = self.set.record(id)?;
         let mut record = Record::clone(&before);
         let mut acted = false;

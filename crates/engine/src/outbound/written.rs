@@ -8,7 +8,7 @@ use super::{
     first_echo::{EchoKind, classify_echo},
 };
 use crate::{
-    Conflict, ConflictCause, Engine, Fault, InFlightWrite, Op, Record, Replica, RowEvidence, Side,
+    Conflict, ConflictCause, Engine, EngineError, InFlightWrite, Op, Record, Replica, RowEvidence, Side,
     references::{IdScheme, Target, forgotten_reference, live_or_not, map_references, same_value},
     survivorship,
 };
@@ -37,7 +37,7 @@ impl Engine<'_> {
         ack: &AcknowledgedWrite,
         record: &mut Record,
         index: usize,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         if let Some(link) = record.replicas[index].link_mut() {
             link.distrust_future(ack.at, self.now);
         }
@@ -65,7 +65,7 @@ impl Engine<'_> {
         ack: &AcknowledgedWrite,
         record: &mut Record,
         index: usize,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let source = ack.source.id;
         let is_written = |field: &&Field| field.has_references() && ack.write.values.contains(field.id);
         for field in ack.domain.fields.iter().filter(is_written) {
@@ -82,7 +82,7 @@ impl Engine<'_> {
                 let is_deleted = |replica: &Replica| replica.source == source && replica.is_deleted();
                 let is_gone =
                     self.set.survivor(id)?.is_some_and(|target| target.replicas.iter().any(is_deleted));
-                Ok::<_, Fault>(Some(if is_gone { forgotten_reference() } else { reference.clone() }))
+                Ok::<_, EngineError>(Some(if is_gone { forgotten_reference() } else { reference.clone() }))
             })?;
         }
         Ok(())
@@ -95,7 +95,7 @@ impl Engine<'_> {
         index: usize,
         field: &Field,
         sent: &Value,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (write, source) = (&ack.write, ack.source);
         let early = write.tidied.get(field.id);
         let stored = ack.stored.get(field.id).or(early);
@@ -198,7 +198,7 @@ impl Engine<'_> {
         index: usize,
         divergence: Divergence,
         learned_from: LearnedFrom,
-    ) -> Result<Option<Conflict>, Fault> {
+    ) -> Result<Option<Conflict>, EngineError> {
         let golden = self.sent_in_record_terms(record, index, divergence)?;
         let (field, source) = (divergence.field, record.replicas[index].source);
         let is_to_list = record.replicas[index].note_not_taken(divergence, golden, learned_from);
@@ -218,7 +218,7 @@ impl Engine<'_> {
         record: &Record,
         index: usize,
         divergence: Divergence,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, EngineError> {
         let (golden, source) = (record.value(divergence.field.id), record.replicas[index].source);
         Ok(if self.means_same_as(divergence.field, source, divergence.sent, golden)? {
             golden
@@ -236,7 +236,7 @@ impl Engine<'_> {
         field: &Field,
         theirs: &Value,
         cause: Option<ConflictCause>,
-    ) -> Result<Option<Conflict>, Fault> {
+    ) -> Result<Option<Conflict>, EngineError> {
         let source = record.replicas[index].source;
         let replaced = Side { source, value: self.resolve(field, source, theirs, &live_or_not)? };
         let kept = record.side(field.id, source);
@@ -251,7 +251,7 @@ impl Engine<'_> {
         field: &Field,
         theirs: &Value,
         cause: Option<ConflictCause>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let conflict = self.conflict_with_held(record, index, field, theirs, cause)?;
         conflict.into_iter().for_each(|conflict| self.list_conflict(conflict));
         Ok(())

@@ -4,7 +4,7 @@ use crosstie_model::{Fields, RecordId, Reference, SourceId};
 
 use super::{ActionBlocked, ActionResult};
 use crate::{
-    Engine, Fault, Life, Record, Replica, Stamp,
+    Engine, EngineError, Life, Record, Replica, Stamp,
     references::{IdScheme, Target, forgotten_reference, rewrite_references},
 };
 
@@ -22,7 +22,7 @@ impl Engine<'_> {
         Ok(self.restore_record(&ended, self.steward_stamp())?)
     }
 
-    pub(crate) fn restore_record(&mut self, ended: &Record, stamp: Stamp) -> Result<(), Fault> {
+    pub(crate) fn restore_record(&mut self, ended: &Record, stamp: Stamp) -> Result<(), EngineError> {
         self.forget_lost_references(ended)?;
         // The record is read again, because if it refers to itself the line above has just changed it.
         let mut record = Record::clone(&*self.set.record(ended.id)?);
@@ -37,7 +37,7 @@ impl Engine<'_> {
     /// When the ERP deleted the account, it probably emptied `account` in its contacts, and may not have said so
     /// yet. With those references gone from its views, they are sent again after the restore, and the ERP's blanks
     /// are no news. A publisher empties no references, so its views stay.
-    pub(crate) fn forget_lost_references(&mut self, target: &Record) -> Result<(), Fault> {
+    pub(crate) fn forget_lost_references(&mut self, target: &Record) -> Result<(), EngineError> {
         // A delete that is still in flight does not count. It may yet fail, and leave the references there.
         self.forget_references_to(target, |replica| replica.is_deleted())
     }
@@ -46,7 +46,7 @@ impl Engine<'_> {
         &mut self,
         target: &Record,
         lacks_copy: impl Fn(&Replica) -> bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let domain = self.domain(target.id.domain())?;
         let name_of = |replica: &Replica| match (replica.link(), domain.source(replica.source)) {
             (Some(link), Some(source)) => IdScheme::LinksOf(domain, source).target(&link.identity.id),

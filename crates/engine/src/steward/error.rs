@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value as Json;
 
 use crate::{
-    Cause, Fault, Problem, Resolution,
+    Cause, EngineError, Problem, Resolution,
     inbound::{MAX_SHOWN_CHARACTERS, shown_text},
 };
 
@@ -24,7 +24,7 @@ pub enum ActionError {
     #[error(transparent)]
     WrongState(#[from] ActionBlocked),
     #[error(transparent)]
-    Fault(#[from] Fault),
+    Engine(#[from] EngineError),
 }
 
 pub(crate) type ActionResult<T = ()> = Result<T, ActionError>;

@@ -15,7 +15,7 @@ pub use error::{ActionBlocked, ActionError, InvalidAction, QuotedText};
 pub(crate) use purge::ERASED;
 pub use purge::Erasure;
 
-use crate::{Engine, EntityKey, Fault, IndexKey, Life, Record, Space, Stamp, index::sorted_set};
+use crate::{Engine, EngineError, EntityKey, IndexKey, Life, Record, Space, Stamp, index::sorted_set};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum EntryAction {
@@ -106,12 +106,16 @@ impl<'a> Engine<'a> {
         self.stamp(Some(SourceId::STEWARD), None)
     }
 
-    fn save_for_steward(&mut self, record: Record) -> Result<(), Fault> {
+    fn save_for_steward(&mut self, record: Record) -> Result<(), EngineError> {
         self.save(self.domain(record.id.domain())?, record, self.steward_stamp())
     }
 
     /// The records that refer to this one, or are pending on one of its links. They are prefetched too.
-    pub(crate) fn referrers_of(&mut self, domain: &Domain, record: &Record) -> Result<Vec<RecordId>, Fault> {
+    pub(crate) fn referrers_of(
+        &mut self,
+        domain: &Domain,
+        record: &Record,
+    ) -> Result<Vec<RecordId>, EngineError> {
         let keys_in = |&referrer| {
             let pending = record.link_rows().map(move |(key, _)| Space::Pending.key(referrer, key.hashed()));
             pending.chain([Space::Referrers.key(referrer, record.id.0)])

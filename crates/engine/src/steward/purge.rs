@@ -9,8 +9,8 @@ use crosstie_model::{
 
 use super::{ActionBlocked, ActionResult};
 use crate::{
-    Conflict, Engine, Entry, Fault, Identity, Life, Record, Replica, Resolution, SharedPeriod, Tombstone,
-    Verdict,
+    Conflict, Engine, EngineError, Entry, Identity, Life, Record, Replica, Resolution, SharedPeriod,
+    Tombstone, Verdict,
     references::{IdScheme, has_pending, map_references, targets_of},
 };
 
@@ -141,7 +141,7 @@ impl Engine<'_> {
 
     /// Adds the records that the related ones have since been merged into or split into. A view moves with its
     /// link, so the purged values may have reached those too.
-    fn add_later_related(&mut self, erasure: &mut Erasure) -> Result<(), Fault> {
+    fn add_later_related(&mut self, erasure: &mut Erasure) -> Result<(), EngineError> {
         let mut unvisited: Vec<_> =
             erasure.related.iter().map(|period| (period.record, period.from)).collect();
         while let Some((id, since)) = unvisited.pop() {
@@ -215,7 +215,7 @@ impl Engine<'_> {
 
     /// Removes the purged values from the related records. In a version from the time when the two were one, any
     /// value that the related record does not own may have been the purged one's, and goes too.
-    fn scrub_related(&mut self, domain: &Domain, erasure: &Erasure) -> Result<(), Fault> {
+    fn scrub_related(&mut self, domain: &Domain, erasure: &Erasure) -> Result<(), EngineError> {
         for id in erasure.related.iter().map(|period| period.record).collect::<BTreeSet<_>>() {
             let related = self.set.record(id)?;
             let shared = |at| {
@@ -256,7 +256,7 @@ impl Engine<'_> {
     }
 
     /// Removes the purged values from deliveries. Only those in flight still have their requests.
-    fn scrub_deliveries(&mut self, domain: &Domain, erasure: &Erasure) -> Result<(), Fault> {
+    fn scrub_deliveries(&mut self, domain: &Domain, erasure: &Erasure) -> Result<(), EngineError> {
         let keys: Vec<_> = erasure
             .record
             .replicas
@@ -284,7 +284,7 @@ impl Engine<'_> {
     }
 
     /// Makes these records' references into a domain pending, because that domain is about to be cleared.
-    pub fn await_again(&mut self, cleared: DomainId, records: &[Record]) -> Result<(), Fault> {
+    pub fn await_again(&mut self, cleared: DomainId, records: &[Record]) -> Result<(), EngineError> {
         self.set.prefetch_records(records.iter().map(|record| record.id))?;
         let mut targets = Vec::new();
         for record in records {
@@ -299,7 +299,7 @@ impl Engine<'_> {
 
     /// Makes the record's references to the targets that `is_going` picks pending again. Each waits for the ID by
     /// which its giver knew the target, or failing that for any source's ID.
-    fn make_pending(&mut self, id: RecordId, is_going: &dyn Fn(RecordId) -> bool) -> Result<(), Fault> {
+    fn make_pending(&mut self, id: RecordId, is_going: &dyn Fn(RecordId) -> bool) -> Result<(), EngineError> {
         let (domain, before) = (self.domain(id.domain())?, self.set.record(id)?);
         let mut record = Record::clone(&before);
         for field in domain.fields.iter().filter(|field| field.has_references()) {
@@ -309,7 +309,7 @@ impl Engine<'_> {
                 let target =
                     if let Reference::Record(id) = reference { self.set.survivor(*id)? } else { None };
                 let Some(target) = target.filter(|target| is_going(target.id)) else {
-                    return Ok::<_, Fault>(Some(reference.clone()));
+                    return Ok::<_, EngineError>(Some(reference.clone()));
                 };
                 let id_source = match IdScheme::of(self.model, kind, giver) {
                     IdScheme::LinksOf(_, id_source) => id_source.id,

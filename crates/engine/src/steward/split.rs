@@ -8,7 +8,8 @@ use crosstie_model::{
 
 use super::{ActionResult, InvalidAction};
 use crate::{
-    Engine, EntityKey, Fault, Life, LinkMove, LinkOrigin, Op, Record, SharedPeriod, Side, Slot, Version,
+    Engine, EngineError, EntityKey, Life, LinkMove, LinkOrigin, Op, Record, SharedPeriod, Side, Slot,
+    Version,
     index::sorted_set,
     outbound::original_of_tidied,
     quality::{Scope, clean},
@@ -77,7 +78,7 @@ impl Engine<'_> {
         domain: &Domain,
         before: &Record,
         sides: [RecordId; 2],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let mut offers = Vec::new();
         for id in sides {
             let side = self.set.record(id)?;
@@ -119,7 +120,7 @@ impl Engine<'_> {
         domain: &Domain,
         ended: &Record,
         index: usize,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (replica, mut record) = (&ended.replicas[index], ended.clone());
         let Some(link) = replica.link() else { return Ok(()) };
         let awaited = Reference::Pending { source: replica.source, id: link.identity.id.clone() };
@@ -132,7 +133,7 @@ impl Engine<'_> {
     }
 
     /// Every version of the record, and of those that merges and splits have mixed with it.
-    pub(crate) fn history_with_related(&mut self, record: &Record) -> Result<Vec<Version>, Fault> {
+    pub(crate) fn history_with_related(&mut self, record: &Record) -> Result<Vec<Version>, EngineError> {
         let mut history = vec![record.present_version()];
         history.extend(self.set.facts.versions(record.id)?);
         for id in record.related_records() {
@@ -152,7 +153,7 @@ impl Engine<'_> {
         before: &Record,
         old: &mut Record,
         new: &mut Record,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let history = self.history_with_related(before)?;
         let offers = [self.offers(domain, old)?, self.offers(domain, new)?];
         for field in &domain.fields {
@@ -183,7 +184,7 @@ impl Engine<'_> {
     /// What each of the record's entities offers. An entity that the hub created has contributed only its users'
     /// edits. If the record has no other kind, it would be left nearly empty, so they also offer what they hold in
     /// the fields that none of them has edited.
-    fn offers(&mut self, domain: &Domain, record: &Record) -> Result<Vec<Offer>, Fault> {
+    fn offers(&mut self, domain: &Domain, record: &Record) -> Result<Vec<Offer>, EngineError> {
         let is_hub_made =
             record.links().all(|(_, link)| link.origin == LinkOrigin::Acknowledged || link.given.is_empty());
         let is_unedited = |field| is_hub_made && record.links().all(|(_, link)| !link.given.contains(field));
@@ -225,7 +226,7 @@ impl Engine<'_> {
         origins: &[RecordId],
         old: RecordId,
         new: RecordId,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         for &origin in origins {
             let stub = self.set.record(origin)?;
             if stub.life == Life::Merged(old) {
@@ -241,7 +242,12 @@ impl Engine<'_> {
 
     /// After entities have left the record `old`, points the references that named those entities at where they
     /// have gone.
-    fn repoint_after_move(&mut self, id: RecordId, old: RecordId, new: &Reference) -> Result<(), Fault> {
+    fn repoint_after_move(
+        &mut self,
+        id: RecordId,
+        old: RecordId,
+        new: &Reference,
+    ) -> Result<(), EngineError> {
         let (domain, before) = (self.domain(id.domain())?, self.set.record(id)?);
         let (mut record, old) = (Record::clone(&before), &Reference::Record(old));
         let swap = |field, value: &Value, from: &Reference, to: &Reference| {

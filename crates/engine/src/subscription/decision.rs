@@ -6,7 +6,9 @@ use std::sync::Arc;
 use crosstie_model::{ChangeKind, EventType, ImportAction, ImportKind, RecordId};
 
 use super::{Fate, ImportCandidate, ImportContext, ImportTrigger};
-use crate::{Engine, EntityKey, Entry, Fault, Life, LinkRow, Membership, Record, Space, SubscriptionMark};
+use crate::{
+    Engine, EngineError, EntityKey, Entry, Life, LinkRow, Membership, Record, Space, SubscriptionMark,
+};
 
 /// All that the subscriber has of one of the publisher's records.
 pub(super) struct LocalState {
@@ -65,7 +67,7 @@ impl LocalState {
 }
 
 impl Engine<'_> {
-    pub(super) fn prefetch_local_states(&mut self, context: &ImportContext) -> Result<(), Fault> {
+    pub(super) fn prefetch_local_states(&mut self, context: &ImportContext) -> Result<(), EngineError> {
         let mut keys = Vec::new();
         for candidate in context
             .by_id
@@ -93,7 +95,7 @@ impl Engine<'_> {
         self.set.prefetch_records(records)
     }
 
-    pub(super) fn local_state(&mut self, key: EntityKey) -> Result<LocalState, Fault> {
+    pub(super) fn local_state(&mut self, key: EntityKey) -> Result<LocalState, EngineError> {
         let link = self.set.link(&key)?;
         let ended = if link.is_some_and(|link| !link.live) { self.linked(&key)? } else { None };
         let ended = ended.filter(|(record, index)| record.replicas[*index].is_deleted());

@@ -6,14 +6,14 @@ use super::{
     EntitiesByDomain, ImportCandidate, ImportContext,
     decision::{ImportDecision, LocalState},
 };
-use crate::{Digest, Engine, Fault, Life, LinkRow, Membership, SubscriptionMark};
+use crate::{Digest, Engine, EngineError, Life, LinkRow, Membership, SubscriptionMark};
 
 impl Engine<'_> {
     pub(super) fn import_entities(
         &mut self,
         context: &ImportContext,
         to_send: &mut EntitiesByDomain,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let mut candidates = self.named_in_group(context, false);
         candidates.extend(self.ends_to_consider(context)?.into_iter().map(|end| (end, true)));
         for (candidate, is_named) in
@@ -33,7 +33,7 @@ impl Engine<'_> {
     pub(super) fn local_state_after_merges(
         &mut self,
         ImportCandidate { record, active }: ImportCandidate,
-    ) -> Result<(LocalState, Vec<RawEntity>), Fault> {
+    ) -> Result<(LocalState, Vec<RawEntity>), EngineError> {
         let (mut local, mut merges) = (self.local_state(active.key(record.id))?, Vec::new());
         let can_inherit = !local.is_unsubscribed();
         for &id in record.absorbed.iter().filter(|_| !active.ignores(ChangeKind::Deleted)) {
@@ -103,7 +103,7 @@ impl Engine<'_> {
         mut local: LocalState,
         mut merges: Vec<RawEntity>,
         to_send: &mut EntitiesByDomain,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         local.mark.awaits.clear();
         if local.has_live_link() {
             local.mark.former = None;

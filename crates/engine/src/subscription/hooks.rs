@@ -5,7 +5,7 @@ use crosstie_model::{Domain, RecordId};
 
 use super::SubscriptionTask;
 use crate::{
-    Engine, EntityKey, Fault, Membership, Record, Resolution, SubscriptionMark, matching::entry_probes,
+    Engine, EngineError, EntityKey, Membership, Record, Resolution, SubscriptionMark, matching::entry_probes,
 };
 
 /// The work that one chunk has found for one subscription in one domain. The IDs are the publisher's.
@@ -68,7 +68,7 @@ impl Engine<'_> {
     }
 
     /// Removes the link and keeps the record's values. Returns the record that it was linked to.
-    pub fn unsubscribe(&mut self, key: &EntityKey) -> Result<Option<RecordId>, Fault> {
+    pub fn unsubscribe(&mut self, key: &EntityKey) -> Result<Option<RecordId>, EngineError> {
         if let Some(entry) = self.open_entry(key)? {
             self.close_entry(&entry, Resolution::Deleted)?;
         }
@@ -87,7 +87,7 @@ impl Engine<'_> {
         &mut self,
         key: &EntityKey,
         former: Option<RecordId>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         if !self.domain(key.domain)?.is_fed_by_subscription(key.source) {
             return Ok(());
         }

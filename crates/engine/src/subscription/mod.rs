@@ -28,7 +28,7 @@ pub use position::{Position, SubscriptionFailure};
 pub use task::SubscriptionTask;
 
 use self::plan::ActiveImport;
-use crate::{Engine, Fault};
+use crate::{Engine, EngineError};
 
 /// Why records are being considered.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -100,7 +100,11 @@ impl<'c> ImportContext<'c> {
 
 impl Engine<'_> {
     /// Decides one stage, for the domains of this engine's group.
-    pub fn import(&mut self, context: &ImportContext, stage: ImportStage) -> Result<EntitiesByDomain, Fault> {
+    pub fn import(
+        &mut self,
+        context: &ImportContext,
+        stage: ImportStage,
+    ) -> Result<EntitiesByDomain, EngineError> {
         let mut to_send = EntitiesByDomain::new();
         self.prefetch_local_states(context)?;
         match stage {
@@ -112,7 +116,11 @@ impl Engine<'_> {
     }
 
     /// Why a publisher's record is here or is not, in words.
-    pub fn explain_import(&mut self, context: &ImportContext, id: RecordId) -> Result<Option<String>, Fault> {
+    pub fn explain_import(
+        &mut self,
+        context: &ImportContext,
+        id: RecordId,
+    ) -> Result<Option<String>, EngineError> {
         let Some(candidate) =
             context.candidate(id).filter(|candidate| self.set.covers(candidate.active.domain.id))
         else {

@@ -7,7 +7,7 @@ use super::{
     EntitiesByDomain, ImportCandidate, ImportContext, ImportTrigger,
     decision::{ImportDecision, LocalState, SkipReason},
 };
-use crate::{Engine, Fault, Membership};
+use crate::{Engine, EngineError, Membership};
 
 /// A relationship's start and end, which are both live at the publisher.
 type Ends<'e> = [(ImportCandidate<'e>, LocalState); 2];
@@ -15,7 +15,7 @@ type Ends<'e> = [(ImportCandidate<'e>, LocalState); 2];
 impl Engine<'_> {
     /// The ends of the named relationships that are not imported. Each is considered as if it had just been
     /// created.
-    pub(super) fn ends_to_consider(&mut self, context: &ImportContext) -> Result<Vec<RecordId>, Fault> {
+    pub(super) fn ends_to_consider(&mut self, context: &ImportContext) -> Result<Vec<RecordId>, EngineError> {
         let mut absent = Vec::new();
         self.each_that_may_pull(context, |_, ends| {
             absent
@@ -28,7 +28,7 @@ impl Engine<'_> {
         &mut self,
         context: &ImportContext,
         to_send: &mut EntitiesByDomain,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let mut missing = Vec::new();
         self.each_that_may_pull(context, |relationship, ends| {
             if unmet_strategy(context.strategy(relationship), ends).is_none() {
@@ -49,7 +49,7 @@ impl Engine<'_> {
         &mut self,
         context: &ImportContext,
         to_send: &mut EntitiesByDomain,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         for (id, is_named) in self.named_in_group(context, true) {
             let Some(candidate) = context.candidate(id) else { continue };
             let (mut local, merges) = self.local_state_after_merges(candidate)?;
@@ -76,7 +76,7 @@ impl Engine<'_> {
         context: &ImportContext,
         candidate: ImportCandidate,
         local: &LocalState,
-    ) -> Result<ImportDecision, Fault> {
+    ) -> Result<ImportDecision, EngineError> {
         let decision = context.decide(candidate, local);
         let is_removable = (local.has_live_link() || local.entry.is_some())
             && !candidate.active.ignores(ChangeKind::Deleted);
@@ -115,7 +115,7 @@ impl Engine<'_> {
         candidate: ImportCandidate,
         local: &LocalState,
         ends: &Ends,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         if ends.iter().all(|(_, end)| end.is_imported()) {
             return Ok(false);
         }
@@ -137,14 +137,14 @@ impl Engine<'_> {
         &mut self,
         context: &ImportContext<'c>,
         relationship: ImportCandidate,
-    ) -> Result<Result<Ends<'c>, SkipReason>, Fault> {
+    ) -> Result<Result<Ends<'c>, SkipReason>, EngineError> {
         let Some(ids) = relationship.record.ends else { return Ok(Err(SkipReason::EndPending)) };
         match ids.map(|id| {
             context.candidate(id).filter(|end| end.record.is_live()).ok_or(SkipReason::EndNotLive(id))
         }) {
             [Ok(start), Ok(end)] => {
                 let mut with_local_state = |end: ImportCandidate<'c>| {
-                    Ok::<_, Fault>((end, self.local_state(end.active.key(end.record.id))?))
+                    Ok::<_, EngineError>((end, self.local_state(end.active.key(end.record.id))?))
                 };
                 Ok(Ok([with_local_state(start)?, with_local_state(end)?]))
             }
@@ -158,7 +158,7 @@ impl Engine<'_> {
         &mut self,
         context: &ImportContext,
         mut visit: impl FnMut(ImportCandidate, &Ends),
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         for (id, is_named) in self.named_in_group(context, true) {
             let Some(candidate) = context.candidate(id).filter(|candidate| candidate.record.is_live()) else {
                 continue;

@@ -4,7 +4,7 @@ use crosstie_model::{EntryId, RecordId};
 
 use super::WorkingSet;
 use crate::{
-    Fault, IndexKey, Probe, Space, Tally,
+    EngineError, IndexKey, Probe, Space, Tally,
     index::{missing_from, sorted_set},
 };
 
@@ -68,13 +68,16 @@ impl WorkingSet<'_> {
     }
 
     /// Reads what is filed under the keys, and those records and entries too.
-    pub fn prefetch_lookups(&mut self, keys: impl IntoIterator<Item = IndexKey>) -> Result<(), Fault> {
+    pub fn prefetch_lookups(&mut self, keys: impl IntoIterator<Item = IndexKey>) -> Result<(), EngineError> {
         self.prefetch_shorter_than(usize::MAX, keys)
     }
 
     /// [`Self::prefetch_lookups`] for keys that may have very many items. Those that do are passed over, and are
     /// read in pages later.
-    pub fn prefetch_short_lookups(&mut self, keys: impl IntoIterator<Item = IndexKey>) -> Result<(), Fault> {
+    pub fn prefetch_short_lookups(
+        &mut self,
+        keys: impl IntoIterator<Item = IndexKey>,
+    ) -> Result<(), EngineError> {
         self.prefetch_shorter_than(FEW, keys)
     }
 
@@ -82,7 +85,7 @@ impl WorkingSet<'_> {
         &mut self,
         limit: usize,
         keys: impl IntoIterator<Item = IndexKey>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let keys = sorted_set(keys.into_iter().filter(|&key| self.is_unread(key)).collect());
         let found = self.facts.index(&keys.iter().copied().map(Probe::from).collect::<Vec<_>>(), limit)?;
         let (keys, found): (Vec<_>, Vec<_>) =
@@ -103,21 +106,21 @@ impl WorkingSet<'_> {
     }
 
     /// Everything that is filed under the key, ascending.
-    pub fn lookup(&mut self, key: IndexKey) -> Result<Vec<i64>, Fault> {
+    pub fn lookup(&mut self, key: IndexKey) -> Result<Vec<i64>, EngineError> {
         self.items_under(key).map(<[_]>::to_vec)
     }
 
     /// [`Self::filed`] for a caller that may need few of the records or entries, and so does not have them read.
-    pub fn lookup_ids(&mut self, key: IndexKey) -> Result<Vec<i64>, Fault> {
+    pub fn lookup_ids(&mut self, key: IndexKey) -> Result<Vec<i64>, EngineError> {
         self.prefetch_ids(&[key], usize::MAX)?;
         self.lookup(key)
     }
 
-    pub fn lookup_count(&mut self, key: IndexKey) -> Result<usize, Fault> {
+    pub fn lookup_count(&mut self, key: IndexKey) -> Result<usize, EngineError> {
         self.items_under(key).map(<[_]>::len)
     }
 
-    pub(super) fn items_under(&mut self, key: IndexKey) -> Result<&[i64], Fault> {
+    pub(super) fn items_under(&mut self, key: IndexKey) -> Result<&[i64], EngineError> {
         if self.is_unread(key) {
             self.read_missed_key(key)?;
         }
@@ -129,7 +132,7 @@ impl WorkingSet<'_> {
     }
 
     /// Reads which items are under each key, unless there are more than `most`, and does not read the items.
-    pub fn prefetch_ids(&mut self, keys: &[IndexKey], most: usize) -> Result<(), Fault> {
+    pub fn prefetch_ids(&mut self, keys: &[IndexKey], most: usize) -> Result<(), EngineError> {
         let is_unknown = |&key: &IndexKey| {
             self.is_unread(key) && self.buckets.get(&key).is_none_or(|bucket| bucket.at_least <= most)
         };
@@ -146,7 +149,7 @@ impl WorkingSet<'_> {
     }
 
     /// What is filed under each of the keys that has no more than `most`.
-    pub fn lookup_ids_up_to(&mut self, keys: &[IndexKey], most: usize) -> Result<Vec<Vec<i64>>, Fault> {
+    pub fn lookup_ids_up_to(&mut self, keys: &[IndexKey], most: usize) -> Result<Vec<Vec<i64>>, EngineError> {
         self.prefetch_ids(keys, most)?;
         let mut blocks = Vec::new();
         for &key in keys {
@@ -160,7 +163,7 @@ impl WorkingSet<'_> {
     }
 
     /// The start of each probe's items, for keys under which there may be millions.
-    pub fn pages(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<IndexPage>, Fault> {
+    pub fn pages(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<IndexPage>, EngineError> {
         let to_read: Vec<Probe> = probes.iter().copied().filter(|probe| self.is_unread(probe.key)).collect();
         let mut read = self.facts.index(&to_read, limit)?.into_iter();
         let mut pages = Vec::with_capacity(probes.len());

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::{WorkingSet, lookups::FEW};
 use crate::{
-    EntityKey, Fault, IndexKey, Record, Space,
+    EngineError, EntityKey, IndexKey, Record, Space,
     references::{Target, targets_in, targets_of},
 };
 
@@ -38,7 +38,7 @@ impl Peers {
 
 impl WorkingSet<'_> {
     /// Reads the record, and all that the peers refer to.
-    pub(super) fn read_missed_record(&mut self, id: RecordId) -> Result<(), Fault> {
+    pub(super) fn read_missed_record(&mut self, id: RecordId) -> Result<(), EngineError> {
         let named = |target| match target {
             Target::Record(id) => Some(id),
             Target::Link(key) => self.known_link(&key).map(|link| link.record),
@@ -51,7 +51,7 @@ impl WorkingSet<'_> {
     }
 
     /// Reads the link, and all that the peers' references and views name.
-    pub(super) fn read_missed_link(&mut self, key: &EntityKey) -> Result<(), Fault> {
+    pub(super) fn read_missed_link(&mut self, key: &EntityKey) -> Result<(), EngineError> {
         let targets = self.peers_for(Miss::Link).flat_map(|peer| self.all_targets(peer));
         let keys: Vec<_> = targets.filter_map(Target::into_link).chain([key.clone()]).collect();
         self.mark_served(Miss::Link);
@@ -59,7 +59,7 @@ impl WorkingSet<'_> {
     }
 
     /// Reads the tombstone, with those of the peers' own entities and of the unlinked ones that they name.
-    pub(super) fn read_missed_tombstone(&mut self, key: &EntityKey) -> Result<(), Fault> {
+    pub(super) fn read_missed_tombstone(&mut self, key: &EntityKey) -> Result<(), EngineError> {
         let mut keys = vec![key.clone()];
         for peer in self.peers_for(Miss::Tombstone) {
             keys.extend(peer.link_rows().map(|(key, _)| key));
@@ -71,7 +71,7 @@ impl WorkingSet<'_> {
     }
 
     /// Reads what is filed under the key, and under the peers' keys of the same space where that is little.
-    pub(super) fn read_missed_key(&mut self, key: IndexKey) -> Result<(), Fault> {
+    pub(super) fn read_missed_key(&mut self, key: IndexKey) -> Result<(), EngineError> {
         let (miss, mut terms) = (Miss::Index(key.domain, key.space), Vec::new());
         for peer in self.peers_for(miss) {
             let is_own = peer.id.domain() == key.domain;

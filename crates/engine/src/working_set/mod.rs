@@ -18,8 +18,8 @@ use misses::Peers;
 use sketches::Sketches;
 
 use crate::{
-    EntityKey, Entry, Facts, Fault, IndexKey, Ledger, Life, LinkRow, Record, Space, SubscriptionMark, Tally,
-    Tombstone, index::sorted_set,
+    EngineError, EntityKey, Entry, Facts, IndexKey, Ledger, Life, LinkRow, Record, Space, SubscriptionMark,
+    Tally, Tombstone, index::sorted_set,
 };
 
 pub(crate) struct WorkingSet<'a> {
@@ -102,7 +102,7 @@ fn unread<K: Ord + Hash, V>(known: &HashMap<K, V>, wanted: impl IntoIterator<Ite
 }
 
 impl<'a> WorkingSet<'a> {
-    pub fn new(model: &'a Model, facts: &'a mut dyn Facts, group: &[DomainId]) -> Result<Self, Fault> {
+    pub fn new(model: &'a Model, facts: &'a mut dyn Facts, group: &[DomainId]) -> Result<Self, EngineError> {
         let ledgers =
             group.iter().map(|&id| Ok((id, Row::read(facts.ledger(id)?)))).collect::<Result<_, _>>()?;
         Ok(Self {
@@ -140,14 +140,17 @@ impl<'a> WorkingSet<'a> {
         self.ledger(domain).count(Tally::Indexed(space)) > 0
     }
 
-    pub fn prefetch_records(&mut self, ids: impl IntoIterator<Item = RecordId>) -> Result<(), Fault> {
+    pub fn prefetch_records(&mut self, ids: impl IntoIterator<Item = RecordId>) -> Result<(), EngineError> {
         let read = self.read_records(ids)?;
         self.peers.add(&read);
         Ok(())
     }
 
     /// Returns those that had not been read before.
-    fn read_records(&mut self, ids: impl IntoIterator<Item = RecordId>) -> Result<Vec<RecordId>, Fault> {
+    fn read_records(
+        &mut self,
+        ids: impl IntoIterator<Item = RecordId>,
+    ) -> Result<Vec<RecordId>, EngineError> {
         let ids = unread(&self.records, ids);
         let found = self.facts.records(&ids)?;
         self.records
@@ -155,19 +158,19 @@ impl<'a> WorkingSet<'a> {
         Ok(ids)
     }
 
-    pub fn find_record(&mut self, id: RecordId) -> Result<Option<Arc<Record>>, Fault> {
+    pub fn find_record(&mut self, id: RecordId) -> Result<Option<Arc<Record>>, EngineError> {
         if !self.records.contains_key(&id) {
             self.read_missed_record(id)?;
         }
         Ok(self.records.get(&id).and_then(Option::as_ref).map(|tracked| tracked.now.clone()))
     }
 
-    pub fn record(&mut self, id: RecordId) -> Result<Arc<Record>, Fault> {
-        self.find_record(id)?.ok_or_else(|| Fault::Inconsistent(format!("record {id} is missing")))
+    pub fn record(&mut self, id: RecordId) -> Result<Arc<Record>, EngineError> {
+        self.find_record(id)?.ok_or_else(|| EngineError::Inconsistent(format!("record {id} is missing")))
     }
 
     /// The record that an ID stands for, after any merges.
-    pub fn survivor(&mut self, mut id: RecordId) -> Result<Option<Arc<Record>>, Fault> {
+    pub fn survivor(&mut self, mut id: RecordId) -> Result<Option<Arc<Record>>, EngineError> {
         loop {
             match self.find_record(id)? {
                 Some(record) if let Life::Merged(into) = record.life => id = into,
@@ -215,19 +218,19 @@ impl<'a> WorkingSet<'a> {
         }
     }
 
-    pub fn prefetch_entries(&mut self, ids: impl IntoIterator<Item = EntryId>) -> Result<(), Fault> {
+    pub fn prefetch_entries(&mut self, ids: impl IntoIterator<Item = EntryId>) -> Result<(), EngineError> {
         let ids = unread(&self.entries, ids);
         let found = self.facts.entries(&ids)?;
         self.entries.extend(ids.into_iter().zip(found.into_iter().map(|entry| entry.map(Tracked::read))));
         Ok(())
     }
 
-    pub fn entry(&mut self, id: EntryId) -> Result<Arc<Entry>, Fault> {
+    pub fn entry(&mut self, id: EntryId) -> Result<Arc<Entry>, EngineError> {
         if !self.entries.contains_key(&id) {
             self.prefetch_entries([id])?;
         }
         let entry = self.entries.get(&id).and_then(Option::as_ref).map(|tracked| tracked.now.clone());
-        entry.ok_or_else(|| Fault::Inconsistent(format!("quarantine entry {id} is missing")))
+        entry.ok_or_else(|| EngineError::Inconsistent(format!("quarantine entry {id} is missing")))
     }
 
     /// The entry, if it exists and this chunk has come across it.
@@ -249,14 +252,14 @@ impl<'a> WorkingSet<'a> {
         self.reindex(id.0, &keys_before, &keys);
     }
 
-    pub fn prefetch_links(&mut self, keys: impl IntoIterator<Item = EntityKey>) -> Result<(), Fault> {
+    pub fn prefetch_links(&mut self, keys: impl IntoIterator<Item = EntityKey>) -> Result<(), EngineError> {
         let keys = unread(&self.links, keys);
         let found = self.facts.links(&keys)?;
         self.links.extend(keys.into_iter().zip(found.into_iter().map(Row::read)));
         Ok(())
     }
 
-    pub fn link(&mut self, key: &EntityKey) -> Result<Option<LinkRow>, Fault> {
+    pub fn link(&mut self, key: &EntityKey) -> Result<Option<LinkRow>, EngineError> {
         if let Some(row) = self.links.get(key) {
             return Ok(row.now);
         }
@@ -269,7 +272,10 @@ impl<'a> WorkingSet<'a> {
         self.links.get(key)?.now
     }
 
-    pub fn prefetch_tombstones(&mut self, keys: impl IntoIterator<Item = EntityKey>) -> Result<(), Fault> {
+    pub fn prefetch_tombstones(
+        &mut self,
+        keys: impl IntoIterator<Item = EntityKey>,
+    ) -> Result<(), EngineError> {
         let keys = keys.into_iter().filter(|key| self.has_stored(key.domain, Tally::Tombstones));
         let keys = unread(&self.tombstones, keys);
         let found = self.facts.tombstones(&keys)?;
@@ -277,28 +283,32 @@ impl<'a> WorkingSet<'a> {
         Ok(())
     }
 
-    pub fn tombstone(&mut self, key: &EntityKey) -> Result<Option<Tombstone>, Fault> {
+    pub fn tombstone(&mut self, key: &EntityKey) -> Result<Option<Tombstone>, EngineError> {
         if self.has_stored(key.domain, Tally::Tombstones) && !self.tombstones.contains_key(key) {
             self.read_missed_tombstone(key)?;
         }
         Ok(self.tombstones.get(key).and_then(|row| row.now.clone()))
     }
 
-    pub fn put_tombstone(&mut self, key: &EntityKey, tombstone: Option<Tombstone>) -> Result<(), Fault> {
+    pub fn put_tombstone(
+        &mut self,
+        key: &EntityKey,
+        tombstone: Option<Tombstone>,
+    ) -> Result<(), EngineError> {
         let change = i64::from(tombstone.is_some()) - i64::from(self.tombstone(key)?.is_some());
         self.ledger(key.domain).add(Tally::Tombstones, change);
         self.tombstones.entry(key.clone()).or_insert(Row::read(None)).now = tombstone;
         Ok(())
     }
 
-    pub fn prefetch_marks(&mut self, keys: impl IntoIterator<Item = EntityKey>) -> Result<(), Fault> {
+    pub fn prefetch_marks(&mut self, keys: impl IntoIterator<Item = EntityKey>) -> Result<(), EngineError> {
         let keys = unread(&self.marks, keys);
         let found = self.facts.marks(&keys)?;
         self.marks.extend(keys.into_iter().zip(found.into_iter().map(Row::read)));
         Ok(())
     }
 
-    pub fn mark(&mut self, key: &EntityKey) -> Result<SubscriptionMark, Fault> {
+    pub fn mark(&mut self, key: &EntityKey) -> Result<SubscriptionMark, EngineError> {
         if !self.marks.contains_key(key) {
             self.prefetch_marks([key.clone()])?;
         }
@@ -306,7 +316,7 @@ impl<'a> WorkingSet<'a> {
     }
 
     /// A mark with only default values is removed rather than stored.
-    pub fn put_mark(&mut self, key: &EntityKey, mark: SubscriptionMark) -> Result<(), Fault> {
+    pub fn put_mark(&mut self, key: &EntityKey, mark: SubscriptionMark) -> Result<(), EngineError> {
         self.mark(key)?;
         self.marks
             .get_mut(key)

@@ -5,7 +5,7 @@ use crosstie_model::{Domain, RecordId};
 use foldhash::HashMap;
 
 use super::{LARGE_LOOKUP, WorkingSet};
-use crate::{Fault, IndexKey, Record, Space, index::missing_from, matching::record_sketches};
+use crate::{EngineError, IndexKey, Record, Space, index::missing_from, matching::record_sketches};
 
 /// Comparing this few records in full is quicker than testing their fine sketches first.
 const FEW_TO_COMPARE: usize = 4;
@@ -37,7 +37,7 @@ impl WorkingSet<'_> {
         domain: &Domain,
         key: IndexKey,
         sieves: &[SketchFilter],
-    ) -> Result<Vec<i64>, Fault> {
+    ) -> Result<Vec<i64>, EngineError> {
         let mut sketches = self.sketches.remove(&domain.id).unwrap_or_default();
         if !std::mem::replace(&mut sketches.has_stored, true) {
             sketches.all.extend(self.facts.sketches(domain.id)?);
@@ -70,7 +70,11 @@ impl WorkingSet<'_> {
     }
 
     /// Visits these records as they are now. Those that it has to read are not kept.
-    fn visit_uncached(&mut self, ids: &[RecordId], mut visit: impl FnMut(&Record)) -> Result<(), Fault> {
+    fn visit_uncached(
+        &mut self,
+        ids: &[RecordId],
+        mut visit: impl FnMut(&Record),
+    ) -> Result<(), EngineError> {
         let (known, unread): (Vec<_>, Vec<_>) = ids.iter().partition(|id| self.records.contains_key(id));
         known.into_iter().filter_map(|id| self.known_record(id)).for_each(|record| visit(&record));
         for ids in unread.chunks(LARGE_LOOKUP) {

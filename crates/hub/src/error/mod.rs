@@ -10,7 +10,7 @@ mod missing;
 mod state;
 mod text;
 
-use crosstie_engine::{ActionError, Fault};
+use crosstie_engine::{ActionError, EngineError};
 use crosstie_model::{BatchId, ModelErrors, Text};
 use crosstie_store::StoreError;
 use serde_json::{Map, Value as Json, json};
@@ -174,15 +174,15 @@ impl From<ActionError> for Error {
                 Invalid::QualityRule { message: "a quality rule does not hold".into() }.into()
             }
             ActionError::WrongState(refusal) => WrongState::Action(refusal).into(),
-            ActionError::Fault(fault) => fault.into(),
+            ActionError::Engine(error) => error.into(),
         }
     }
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
+impl From<EngineError> for Error {
+    fn from(fault: EngineError) -> Self {
         match fault {
-            Fault::Unreadable(cause) => cause
+            EngineError::Unreadable(cause) => cause
                 .downcast()
                 .map_or_else(|other| Self::Internal(other.to_string()), |store| Self::Store(*store)),
             inconsistent => Self::Internal(inconsistent.to_string()),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crosstie_engine::{Derived, Entry, Facts, Fault, Ledger, Need, Record, Tally};
+use crosstie_engine::{Derived, EngineError, Entry, Facts, Ledger, Need, Record, Tally};
 use crosstie_model::{Domain, EntryId, Model, RecordId};
 
 use super::Maintenance;
@@ -124,7 +124,7 @@ fn overlooked(
 ) -> Result<Vec<String>> {
     let (records, entries) = ids_of(records, entries);
     match tx.engine(domain)?.find_missed_wakeups(&records, &entries) {
-        Err(Fault::Inconsistent(fault)) => Ok(vec![fault]),
+        Err(EngineError::Inconsistent(fault)) => Ok(vec![fault]),
         other => Ok(other?),
     }
 }

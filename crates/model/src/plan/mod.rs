@@ -390,6 +390,7 @@ fn source_keys(old: &Source, new: &Source) -> Option<Vec<ChangedKey>> {
             ("exclude", *exclude != old.exclude, Impact::Requests),
             ("when", *when != old.when, Impact::Requests),
             ("creates", *creates != old.creates, Impact::Requests),
+            // These two also say which deleted copies a record still has to remember.
             ("deletes", *deletes != old.deletes, Impact::Records),
             ("restores", *restores != old.restores, Impact::Records),
             ("retry_after", *retry_after != old.retry_after, Impact::None),

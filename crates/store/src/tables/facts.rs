@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use crosstie_engine::{
-    Conflict, Delivery, Digest, EntityKey, Entry, Facts, Fault, Ledger, LinkRow, Probe, Record, Space,
+    Conflict, Delivery, Digest, EngineError, EntityKey, Entry, Facts, Ledger, LinkRow, Probe, Record, Space,
     SubscriptionMark, Tombstone, Version,
 };
 use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, RecordId};
@@ -44,19 +44,19 @@ impl FactReads {
     }
 }
 
-impl From<StoreError> for Fault {
+impl From<StoreError> for EngineError {
     fn from(error: StoreError) -> Self {
         Self::Unreadable(Box::new(error))
     }
 }
 
 impl Facts for Transaction<'_> {
-    fn ledger(&mut self, domain: DomainId) -> Result<Ledger, Fault> {
+    fn ledger(&mut self, domain: DomainId) -> Result<Ledger, EngineError> {
         FactReads::count(1);
         Ok(self.get_one(LEDGER, row![domain.0], body)?.unwrap_or_default())
     }
 
-    fn records(&mut self, ids: &[RecordId]) -> Result<Vec<Option<Record>>, Fault> {
+    fn records(&mut self, ids: &[RecordId]) -> Result<Vec<Option<Record>>, EngineError> {
         FactReads::count(ids.len());
         let bodies = self.get(RECORD, ids.iter().map(|id| row![id.0]), |cells| cells.blob())?;
         let records = bodies
@@ -66,7 +66,7 @@ impl Facts for Transaction<'_> {
         Ok(records.collect::<Result<_, _>>()?)
     }
 
-    fn entries(&mut self, ids: &[EntryId]) -> Result<Vec<Option<Entry>>, Fault> {
+    fn entries(&mut self, ids: &[EntryId]) -> Result<Vec<Option<Entry>>, EngineError> {
         FactReads::count(ids.len());
         let read = |cells: &mut Cells| {
             let _filters: [i64; 3] = [cells.int()?, cells.int()?, cells.int()?];
@@ -75,7 +75,7 @@ impl Facts for Transaction<'_> {
         Ok(self.get(ENTRY, ids.iter().map(|id| row![id.0]), read)?)
     }
 
-    fn links(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<LinkRow>>, Fault> {
+    fn links(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<LinkRow>>, EngineError> {
         FactReads::count(entities.len());
         let read = |cells: &mut Cells| {
             let (record, live) = (RecordId(cells.int()?), cells.int::<i64>()? != 0);
@@ -84,32 +84,32 @@ impl Facts for Transaction<'_> {
         Ok(self.get(LINK, entities.iter().map(keys::entity), read)?)
     }
 
-    fn tombstones(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<Tombstone>>, Fault> {
+    fn tombstones(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<Tombstone>>, EngineError> {
         FactReads::count(entities.len());
         Ok(self.get(TOMBSTONE, entities.iter().map(keys::entity), body)?)
     }
 
-    fn marks(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<SubscriptionMark>>, Fault> {
+    fn marks(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<SubscriptionMark>>, EngineError> {
         FactReads::count(entities.len());
         Ok(self.get(MARK, entities.iter().map(keys::entity), body)?)
     }
 
-    fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, Fault> {
+    fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, EngineError> {
         FactReads::count(1);
         Ok(self.versions_after(record, 0, usize::MAX)?)
     }
 
-    fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, Fault> {
+    fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, EngineError> {
         FactReads::count(1);
         Ok(self.get_one(DELIVERY, row![id.0], body)?)
     }
 
-    fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, Fault> {
+    fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, EngineError> {
         FactReads::count(1);
         Ok(self.conflict(id)?)
     }
 
-    fn sketches(&mut self, domain: DomainId) -> Result<Vec<(i64, i64)>, Fault> {
+    fn sketches(&mut self, domain: DomainId) -> Result<Vec<(i64, i64)>, EngineError> {
         FactReads::count(1);
         let space = row![keys::space(Space::Sketches.key(domain, 0))];
         Ok(self.select("SELECT term, item FROM lookup WHERE space = ?1", &space, |cells| {
@@ -117,7 +117,7 @@ impl Facts for Transaction<'_> {
         })?)
     }
 
-    fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, Fault> {
+    fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, EngineError> {
         let probes = probes.iter().map(|probe| keys::lookup(&(probe.key, probe.after)));
         let found: Vec<Vec<i64>> =
             self.unless_empty(probes, |session, probes| session.probe(LOOKUP, probes, limit))?;

@@ -11,6 +11,7 @@ use crate::{
 type Form = &'static [(&'static str, &'static str)];
 
 /// Every page, a visit to it, who may see it, and a form that only a steward, or only an admin, may send there.
+/// Who may see it is a letter for each caller, as `office::callers` gives them.
 #[rustfmt::skip]
 const PAGES: &[(&str, &str, &str, Form, &str)] = &[
     ("overview", "", "GASRpq", &[], ""),

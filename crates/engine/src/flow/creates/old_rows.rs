@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Engine, Fault, Identity, Instruction, Op, Record, Replica, ReplicaState, Space,
+    Engine, EngineError, Identity, Instruction, Op, Record, Replica, ReplicaState, Space,
     matching::{Search, dropped_deletes_key, entry_keys, entry_probes},
     outbound::copy_refers_to,
     references::only_live,
@@ -137,7 +137,7 @@ impl Engine<'_> {
         source: &Source,
         records: &[RecordId],
         unseen: UnseenRows,
-    ) -> Result<CreateCheck, Fault> {
+    ) -> Result<CreateCheck, EngineError> {
         self.set.prefetch_records(records.iter().copied())?;
         let mut creates: Vec<_> = records.iter().map(|&id| self.set.record(id)).collect::<Result<_, _>>()?;
         creates.retain(|record| record.is_due(source, Op::Create));
@@ -159,7 +159,7 @@ impl Engine<'_> {
         domain: &Domain,
         source: &Source,
         mut rows: Vec<(RecordId, LeftoverRow)>,
-    ) -> Result<LeftoverRows, Fault> {
+    ) -> Result<LeftoverRows, EngineError> {
         let dropped = self.set.lookup(Space::Match.key(domain.id, dropped_deletes_key(source.id)))?;
         rows.extend(dropped.into_iter().map(|id| (RecordId(id), LeftoverRow::Undeleted)));
         let records =
@@ -174,7 +174,7 @@ impl Engine<'_> {
         source: &Source,
         creates: &[Arc<Record>],
         leftovers: &LeftoverRows,
-    ) -> Result<Vec<Vec<(RecordId, OldRow)>>, Fault> {
+    ) -> Result<Vec<Vec<(RecordId, OldRow)>>, EngineError> {
         let mut rows = Vec::new();
         for create in creates {
             let mut own = Vec::new();
@@ -212,7 +212,7 @@ impl Engine<'_> {
         source: &Source,
         create: &Record,
         rows: Vec<(RecordId, OldRow)>,
-    ) -> Result<Option<WaitingCreate>, Fault> {
+    ) -> Result<Option<WaitingCreate>, EngineError> {
         for (ended, row) in rows {
             let old = self.set.record(ended)?;
             if !(old.is_due(source, Op::Delete) && self.takes_children_of(domain, source, create, &old)?) {
@@ -230,7 +230,7 @@ impl Engine<'_> {
         source: &Source,
         new: &Record,
         old: &Record,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         for id in self.referrers_of(domain, new)? {
             let child = self.set.record(id)?;
             let mut replicas = child.replicas.iter().filter(|replica| replica.source == source.id);
@@ -248,7 +248,7 @@ impl Engine<'_> {
         source: &Source,
         creates: &[Arc<Record>],
         deletes: &UnconfirmedDeletes,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         let deleted = match deletes {
             _ if creates.is_empty() || deletes.is_empty() => return Ok(false),
             UnconfirmedDeletes::TooMany => return Ok(true),
@@ -263,7 +263,7 @@ impl Engine<'_> {
         domain: &Domain,
         source: &Source,
         ids: &[RecordId],
-    ) -> Result<DeletedIndex, Fault> {
+    ) -> Result<DeletedIndex, EngineError> {
         self.set.prefetch_records(ids.iter().copied())?;
         let mut deleted = DeletedIndex::default();
         for &id in ids {
@@ -297,7 +297,7 @@ impl Engine<'_> {
         domain: &Domain,
         record: &Record,
         replica: &Replica,
-    ) -> Result<Fields, Fault> {
+    ) -> Result<Fields, EngineError> {
         let mut values = record.fields();
         for field in domain.fields.iter().filter(|field| replica.view().contains(field.id)) {
             values.set(

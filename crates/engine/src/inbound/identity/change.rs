@@ -7,7 +7,7 @@ use crosstie_model::{Condition, Domain, FieldId, FieldUpdate, Fields, Model, Rec
 use super::holds_between;
 use super::is_match_key;
 use crate::{
-    Cause, Engine, EntityKey, Fault, Record, Replica,
+    Cause, Engine, EngineError, EntityKey, Record, Replica,
     inbound::{Entity, IncomingEntity, Intent, find::MatchResult, news::BlankPolicy},
     matching::{Search, until_enough},
 };
@@ -86,7 +86,7 @@ impl<'a> Engine<'a> {
         record: &Record,
         index: usize,
         is_doubted: bool,
-    ) -> Result<Option<EntityChange>, Fault> {
+    ) -> Result<Option<EntityChange>, EngineError> {
         let (domain, replica) = (incoming.domain, &record.replicas[index]);
         let with_values;
         let incoming = if incoming.entity.intent == Intent::Delete {
@@ -136,7 +136,7 @@ impl<'a> Engine<'a> {
         key: &EntityKey,
         record: &Record,
         change: &EntityChange,
-    ) -> Result<Vec<RecordId>, Fault> {
+    ) -> Result<Vec<RecordId>, EngineError> {
         let domain = incoming.domain;
         let is_survivor = record
             .replica_index(key.source, &key.key)
@@ -185,7 +185,12 @@ impl<'a> Engine<'a> {
     /// cost it the link. If only other sources have the record, a corrected email alone may match it. `is_strong`
     /// must then give a further sign: other values have changed too, or the entity is not the row that the link was
     /// made for.
-    fn is_rival_for_id(&mut self, key: &EntityKey, other: &Record, is_strong: bool) -> Result<bool, Fault> {
+    fn is_rival_for_id(
+        &mut self,
+        key: &EntityKey,
+        other: &Record,
+        is_strong: bool,
+    ) -> Result<bool, EngineError> {
         if !other.is_live() || other.is_separated_from(key.source, &key.key) {
             return Ok(false);
         }

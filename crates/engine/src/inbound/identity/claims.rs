@@ -7,7 +7,7 @@ use crosstie_model::{FieldId, Fields, RecordId, Value};
 
 use super::{is_match_key, lacks_match_keys};
 use crate::{
-    ActionBlocked, Cause, Engine, EntityKey, Entry, Fault, Problem, Record,
+    ActionBlocked, Cause, Engine, EngineError, EntityKey, Entry, Problem, Record,
     inbound::{IncomingEntity, find::MatchResult},
 };
 
@@ -19,7 +19,7 @@ impl<'a> Engine<'a> {
         key: &EntityKey,
         values: &Fields,
         record: &Record,
-    ) -> Result<Option<Problem>, Fault> {
+    ) -> Result<Option<Problem>, EngineError> {
         if record.former_links.is_empty() || record.links_of(key.source).next().is_some() {
             return Ok(None);
         }
@@ -54,7 +54,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         entry: &Entry,
-    ) -> Result<Option<ActionBlocked>, Fault> {
+    ) -> Result<Option<ActionBlocked>, EngineError> {
         let cause = entry.problem.cause;
         let Some(key) = incoming.key().filter(|_| cause == Cause::IdReused) else {
             return Ok(None);
@@ -75,7 +75,11 @@ impl<'a> Engine<'a> {
     /// The entry's former record, if no other row is that record. In a reloaded table another row is, and a new
     /// record is right for this one. If none is, this row may still be the same thing, and a new record would be a
     /// duplicate.
-    fn record_left_without_row(&mut self, entry: &Entry, key: &EntityKey) -> Result<Option<RecordId>, Fault> {
+    fn record_left_without_row(
+        &mut self,
+        entry: &Entry,
+        key: &EntityKey,
+    ) -> Result<Option<RecordId>, EngineError> {
         for &id in &entry.problem.candidates {
             let record = self.set.record(id)?;
             if (record.is_live() || record.may_remain_in.contains(&key.source))
@@ -90,7 +94,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Whether another of the source's rows waits, and would be linked to this record if it were tried again.
-    fn is_claimed(&mut self, record: &Record, key: &EntityKey) -> Result<bool, Fault> {
+    fn is_claimed(&mut self, record: &Record, key: &EntityKey) -> Result<bool, EngineError> {
         for other in self.entries_naming(record, key)? {
             if let Some((incoming, key)) = self.incoming_from_entry(&other)?.zip(other.entity_key())
                 && matches!(self.find(&incoming, &key)?, Ok(MatchResult::Matched(found, _)) if found.id == record.id)

@@ -9,7 +9,7 @@ use crosstie_model::{Domain, DomainId, Fields, Model, RecordId, SourceId};
 
 use super::holds_between;
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, Life, Problem, Record, ReplicaState, Tally,
+    Cause, Engine, EngineError, EntityKey, Entry, Life, Problem, Record, ReplicaState, Tally,
     inbound::may_be_by_score,
     inbound::{IncomingEntity, find::MatchResult},
     index::sorted_set,
@@ -35,7 +35,7 @@ impl<'a> Engine<'a> {
         domain: &Domain,
         record: &mut Record,
         by: SourceId,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         for source in &domain.sources {
             if source.id != by
                 && self.model.lists(domain, source)
@@ -51,7 +51,7 @@ impl<'a> Engine<'a> {
 
     /// Removes from `may_remain_in` the systems that have taken the delete, unless another of their rows is in
     /// quarantine as this record.
-    pub(crate) fn forget_deleted_copies(&mut self, record: &mut Record) -> Result<(), Fault> {
+    pub(crate) fn forget_deleted_copies(&mut self, record: &mut Record) -> Result<(), EngineError> {
         if record.may_remain_in.iter().any(|&source| record.is_deleted_in(source)) {
             let waiting = self.unlinked_entries_naming(record)?;
             let mut sources = std::mem::take(&mut record.may_remain_in);
@@ -69,7 +69,7 @@ impl<'a> Engine<'a> {
         &mut self,
         domain: &Domain,
         entry: &Entry,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (Cause::RecordEndDated, None, &[id]) =
             (entry.problem.cause, entry.linked, &entry.problem.candidates[..])
         else {
@@ -94,7 +94,7 @@ impl<'a> Engine<'a> {
     pub(in crate::inbound) fn recreated_record(
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
-    ) -> Result<Option<RecordId>, Fault> {
+    ) -> Result<Option<RecordId>, EngineError> {
         let Some(key) = incoming.key() else { return Ok(None) };
         if !self.linked(&key)?.is_some_and(|(record, index)| record.replicas[index].has_outlived_delete()) {
             return Ok(None);
@@ -111,7 +111,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         values: &Fields,
-    ) -> Result<Option<Problem>, Fault> {
+    ) -> Result<Option<Problem>, EngineError> {
         let (domain, source) = (incoming.domain, incoming.source);
         if incoming.entity.via.is_none() || !self.has_ended_records(domain.id) {
             return Ok(None);
@@ -129,7 +129,7 @@ impl<'a> Engine<'a> {
         domain: &Domain,
         source: SourceId,
         values: &Fields,
-    ) -> Result<Vec<Arc<Record>>, Fault> {
+    ) -> Result<Vec<Arc<Record>>, EngineError> {
         let mut ids = self.all_candidates(domain, source, values, Search::AsItIs)?;
         self.set.prefetch_records(ids.iter().copied())?;
         if let Some(rule) = &domain.learned {

@@ -7,7 +7,7 @@ use crosstie_model::{Domain, Field, Fields, RecordId, SourceId};
 
 use super::leftovers::leftover;
 use crate::{
-    Cause, Digest, Engine, EntityKey, Fault, LinkOrigin, Problem, Record, Replica, ReplicaState, Space,
+    Cause, Digest, Engine, EngineError, EntityKey, LinkOrigin, Problem, Record, Replica, ReplicaState, Space,
     inbound::{
         IncomingEntity,
         find::{MatchResult, choose, listed},
@@ -86,7 +86,7 @@ impl Engine<'_> {
         incoming: &IncomingEntity,
         key: &EntityKey,
         values: &Fields,
-    ) -> Result<Result<MatchResult, Problem>, Fault> {
+    ) -> Result<Result<MatchResult, Problem>, EngineError> {
         let (domain, mut alike) = (incoming.domain, Vec::new());
         let Some(hash) = self.key_of_lost_rows(domain, key.source, values) else {
             return Ok(Ok(MatchResult::Nothing));

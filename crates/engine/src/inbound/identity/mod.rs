@@ -26,7 +26,7 @@ pub(super) use reload::LoadStart;
 
 use super::IncomingEntity;
 use crate::{
-    Engine, EntityKey, Entry, Fault, Link, Record, Replica, RowEvidence, Seen, SourceEntity, Space,
+    Engine, EngineError, EntityKey, Entry, Link, Record, Replica, RowEvidence, Seen, SourceEntity, Space,
     matching::{Comparison, Truth, Values},
     references::only_live,
 };
@@ -86,7 +86,7 @@ impl Engine<'_> {
         domain: &Domain,
         source: &Source,
         rows: &[(Text, RowEvidence)],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let key_of = |key: &Text| EntityKey { domain: domain.id, source: source.id, key: key.clone() };
         self.set.prefetch_links(rows.iter().map(|(key, _)| key_of(key)))?;
         let records: Vec<_> =
@@ -105,7 +105,7 @@ impl Engine<'_> {
         domain: &Domain,
         entity: SourceEntity,
         key: RecordId,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         self.change_link(domain, &entity.key(domain), |link| {
             link.row.get_or_insert(RowEvidence::present(Seen::Never, Some(key)));
         })
@@ -116,7 +116,7 @@ impl Engine<'_> {
         domain: &Domain,
         key: &EntityKey,
         change: impl FnOnce(&mut Link),
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let Some((record, index)) = self.linked(key)? else { return Ok(()) };
         let mut record = Record::clone(&record);
         record.replicas[index].link_mut().map(change);
@@ -124,14 +124,14 @@ impl Engine<'_> {
     }
 
     /// What a source is known to hold, in the record's terms.
-    fn held_values(&mut self, domain: &Domain, replica: &Replica) -> Result<Fields, Fault> {
+    fn held_values(&mut self, domain: &Domain, replica: &Replica) -> Result<Fields, EngineError> {
         let held = replica.view().iter().filter_map(|(id, held)| Some((domain.field(id)?, held)));
         held.map(|(field, held)| Ok((field.id, self.resolve(field, replica.source, held, &only_live)?)))
             .collect()
     }
 
     /// The source's other entities that wait without a link, and may be this record.
-    fn entries_naming(&mut self, record: &Record, key: &EntityKey) -> Result<Vec<Arc<Entry>>, Fault> {
+    fn entries_naming(&mut self, record: &Record, key: &EntityKey) -> Result<Vec<Arc<Entry>>, EngineError> {
         let is_other = |other: EntityKey| {
             other.source == key.source && other != *key && !record.is_separated_from(other.source, &other.key)
         };
@@ -140,7 +140,7 @@ impl Engine<'_> {
         Ok(entries)
     }
 
-    fn unlinked_entries_naming(&mut self, record: &Record) -> Result<Vec<Arc<Entry>>, Fault> {
+    fn unlinked_entries_naming(&mut self, record: &Record) -> Result<Vec<Arc<Entry>>, EngineError> {
         let mut entries = Vec::new();
         for id in self.set.lookup(Space::EntryCandidates.key(record.id.domain(), record.id.0))? {
             entries.extend(Some(self.set.entry(EntryId(id))?).filter(|entry| entry.linked.is_none()));

@@ -8,7 +8,7 @@ use crosstie_model::{EntryId, FieldId, Fields, RecordId};
 use super::holds_between;
 use super::is_match_key;
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, Life, LinkOrigin, Problem, Record, Via,
+    Cause, Engine, EngineError, EntityKey, Entry, Life, LinkOrigin, Problem, Record, Via,
     inbound::{
         IncomingEntity, Intent,
         find::{MatchResult, choose},
@@ -42,7 +42,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
-    ) -> Result<Option<Result<MatchResult, Problem>>, Fault> {
+    ) -> Result<Option<Result<MatchResult, Problem>>, EngineError> {
         let mark = match incoming.row_key() {
             // Two domains may share one table, so a key of another domain says nothing about this one.
             Some(id) if id.domain() != key.domain && self.model.domain(id.domain()).is_some() => {
@@ -82,7 +82,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity,
         key: &EntityKey,
-    ) -> Result<Result<MatchResult, Problem>, Fault> {
+    ) -> Result<Result<MatchResult, Problem>, EngineError> {
         let is_upsert = incoming.entity.intent == Intent::Upsert;
         let Some(record) = self.former_record(key)?.filter(|record| is_upsert && record.is_live()) else {
             return Ok(Ok(MatchResult::Nothing));
@@ -110,7 +110,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity,
         named: RecordId,
         record: &Record,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         let (domain, source) = (incoming.domain, incoming.source.id);
         let was_sent = record.has_lost_link_in(source)
             || record.replicas.iter().filter(|replica| replica.source == source).any(|replica| {
@@ -137,7 +137,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Names the records that a row of unknown origin looks like. Their creates then wait for it.
-    pub fn name_lookalikes(&mut self, id: EntryId, records: Vec<RecordId>) -> Result<(), Fault> {
+    pub fn name_lookalikes(&mut self, id: EntryId, records: Vec<RecordId>) -> Result<(), EngineError> {
         let mut entry = Entry::clone(&*self.set.entry(id)?);
         if entry.is_open() && entry.problem.cause == Cause::UnknownOrigin {
             self.to_refresh.add(entry.problem.candidates.iter().chain(&records).copied());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Engine, EntityKey, Fault, Instruction, Life, Outcome, Record, RowEvidence, Seen, Verdict, Via,
+    Engine, EngineError, EntityKey, Instruction, Life, Outcome, Record, RowEvidence, Seen, Verdict, Via,
     inbound::{IncomingEntity, Intent},
 };
 
@@ -44,7 +44,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity,
         key: &EntityKey,
         verdict: &Verdict,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let has_outlived =
             |(record, index): (Arc<Record>, usize)| record.replicas[index].has_outlived_delete();
         if self.linked(key)?.is_some_and(has_outlived) {
@@ -61,7 +61,10 @@ impl<'a> Engine<'a> {
     }
 
     /// Restores the record that this very row's deactivation ended, unless it has had another version since.
-    pub(in crate::inbound) fn restore_reactivated(&mut self, incoming: &IncomingEntity) -> Result<(), Fault> {
+    pub(in crate::inbound) fn restore_reactivated(
+        &mut self,
+        incoming: &IncomingEntity,
+    ) -> Result<(), EngineError> {
         let entity = &incoming.entity;
         // Without a time, a webhook may be older than the deactivation.
         let is_current = entity.via.is_some_and(|via| via.is_present() || entity.at.is_some());

@@ -14,7 +14,7 @@ use crosstie_model::{Domain, RawEntity, RecordId, Source, Text};
 
 use super::{is_match_key, lacks_match_keys};
 use crate::{
-    Cause, Engine, Entity, EntityKey, Entry, Fault, Ledger, Record, Tally, Via,
+    Cause, Engine, EngineError, Entity, EntityKey, Entry, Ledger, Record, Tally, Via,
     inbound::identity::change::matches_itself,
     inbound::{IncomingEntity, Intent},
 };
@@ -90,7 +90,7 @@ impl<'a> Engine<'a> {
     pub(in crate::inbound) fn mark_shifted_ids(
         &mut self,
         batch: &mut [IncomingEntity<'a, '_>],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         for suspect in self.suspects(batch)? {
             batch[suspect.at].shifted = suspect.is_shifted.then_some(suspect.others);
         }
@@ -104,7 +104,7 @@ impl<'a> Engine<'a> {
         source: &'a Source,
         entities: Vec<Entity>,
         held: &mut HeldBack,
-    ) -> Result<Vec<Entity>, Fault> {
+    ) -> Result<Vec<Entity>, EngineError> {
         let undecided = self.undecided_rows(domain, source, &entities, held.start)?;
         if undecided.is_empty() && held.entities.is_empty() {
             return Ok(entities);
@@ -133,7 +133,7 @@ impl<'a> Engine<'a> {
         source: &'a Source,
         entities: &[Entity],
         start: LoadStart,
-    ) -> Result<HashMap<usize, ReleaseOrder>, Fault> {
+    ) -> Result<HashMap<usize, ReleaseOrder>, EngineError> {
         if !domain.has_match_rules() {
             return Ok(HashMap::new());
         }
@@ -201,7 +201,7 @@ impl<'a> Engine<'a> {
     pub(in crate::inbound) fn mark_if_reloaded(
         &mut self,
         incoming: &mut IncomingEntity<'a, '_>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (domain, source) = (incoming.domain, incoming.source);
         if let (Some(start), Some(Via::List)) = (incoming.entity.held_since, incoming.entity.via)
             && self.ids_doubted_since(domain, source, start) > 0
@@ -214,7 +214,7 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    fn suspects(&mut self, batch: &[IncomingEntity<'a, '_>]) -> Result<Vec<Suspect>, Fault> {
+    fn suspects(&mut self, batch: &[IncomingEntity<'a, '_>]) -> Result<Vec<Suspect>, EngineError> {
         let Some(first) = batch.first().filter(|first| !first.source.is_subscription) else {
             return Ok(Vec::new());
         };
@@ -274,7 +274,7 @@ impl<'a> Engine<'a> {
         key: &EntityKey,
         record: &Record,
         start: LoadStart,
-    ) -> Result<Vec<Arc<Entry>>, Fault> {
+    ) -> Result<Vec<Arc<Entry>>, EngineError> {
         let mut claims = self.entries_naming(record, key)?;
         claims.retain(|entry| entry.id.serial() > start.last_entry);
         Ok(claims)
@@ -286,7 +286,7 @@ impl<'a> Engine<'a> {
         key: &EntityKey,
         former: RecordId,
         start: LoadStart,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let record = self.set.record(former)?;
         for entry in self.claims_in_load(key, &record, start)? {
             if entry.problem.cause == Cause::PossibleDuplicate {

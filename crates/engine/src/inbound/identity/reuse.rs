@@ -9,7 +9,7 @@ use crosstie_model::{Domain, RecordId, Reference, Value};
 
 use super::{is_match_key, lacks_match_keys};
 use crate::{
-    Cause, Conflict, ConflictCause, Engine, EntityKey, Entry, Fault, Nuance, Problem, Record, Replica,
+    Cause, Conflict, ConflictCause, Engine, EngineError, EntityKey, Entry, Nuance, Problem, Record, Replica,
     Resolution, RowEvidence, Seen, Side, Slot, Verdict, Via,
     inbound::identity::change::matches_itself,
     inbound::{
@@ -58,7 +58,7 @@ impl<'a> Engine<'a> {
         incoming: &mut IncomingEntity<'a, '_>,
         key: &EntityKey,
         waiting: Option<&Arc<Entry>>,
-    ) -> Result<Option<Verdict>, Fault> {
+    ) -> Result<Option<Verdict>, EngineError> {
         let linked = self.linked(key)?;
         let former = linked.as_ref().map(|(record, _)| record.id);
         let problem = match (linked, waiting) {
@@ -117,7 +117,12 @@ impl<'a> Engine<'a> {
     /// The contacts' flow may have read `account: 7` after 7 had gone to another account, and before the accounts'
     /// flow noticed. Such references wait for whichever record turns out to have the ID. They may have meant the
     /// old record after all, so that is listed.
-    fn reopen_references(&mut self, domain: &Domain, record: &Record, index: usize) -> Result<(), Fault> {
+    fn reopen_references(
+        &mut self,
+        domain: &Domain,
+        record: &Record,
+        index: usize,
+    ) -> Result<(), EngineError> {
         let source = record.replicas[index].source;
         let (Some(link), Some(sound)) =
             (record.replicas[index].link(), self.set.ledger(domain.id).source(source).read_through)
@@ -166,7 +171,7 @@ impl<'a> Engine<'a> {
         child: &Record,
         parent: &Record,
         theirs: Side,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let mut replicas = child.undeleted_replicas().filter(|replica| replica.source == theirs.source);
         if child.is_live() && replicas.any(|replica| copy_refers_to(self.model, child, replica, parent)) {
             let old = Value::Reference(Reference::Record(parent.id));
@@ -180,7 +185,7 @@ impl<'a> Engine<'a> {
 
     /// [`Self::list_dangling_references`] for a child that is being restored, if its parent's ID changed hands
     /// while it was end-dated.
-    pub(crate) fn list_dangling_references_of(&mut self, child: &Record) -> Result<(), Fault> {
+    pub(crate) fn list_dangling_references_of(&mut self, child: &Record) -> Result<(), EngineError> {
         let domain = self.domain(child.id.domain())?;
         for field in domain.fields.iter().filter(|field| field.has_references()) {
             let &Value::Reference(Reference::Record(id)) = child.value(field.id) else { continue };
@@ -207,7 +212,7 @@ impl<'a> Engine<'a> {
         &mut self,
         key: &EntityKey,
         entry: &Entry,
-    ) -> Result<Option<Problem>, Fault> {
+    ) -> Result<Option<Problem>, EngineError> {
         for &id in entry.problem.candidates.iter().filter(|_| entry.problem.cause == Cause::IdReused) {
             let record = self.set.record(id)?;
             let is_due = |replica: &Replica| replica.source == key.source && replica.outbox.hold().is_some();
@@ -234,7 +239,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         entry: &Entry,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EngineError> {
         if entry.problem.cause != Cause::IdReused {
             return Ok(false);
         }
@@ -249,7 +254,7 @@ impl<'a> Engine<'a> {
         key: &EntityKey,
         record: &Record,
         index: usize,
-    ) -> Result<Option<Problem>, Fault> {
+    ) -> Result<Option<Problem>, EngineError> {
         let (domain, replica) = (incoming.domain, &record.replicas[index]);
         if incoming.source.is_subscription || replica.is_unread_survivor() {
             return Ok(None);
@@ -322,7 +327,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity,
         record: &Record,
         known: RowEvidence,
-    ) -> Result<Option<RecordId>, Fault> {
+    ) -> Result<Option<RecordId>, EngineError> {
         let is_new =
             |id: &RecordId| Some(*id) != known.key && *id != record.id && id.domain() == record.id.domain();
         let named =

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crosstie_model::{Domain, RecordId, SourceId};
 
 use crate::{
-    ClockSkew, Conflict, ConflictCause, Engine, Fault, Outcome, Record, Side, Verdict, Via,
+    ClockSkew, Conflict, ConflictCause, Engine, EngineError, Outcome, Record, Side, Verdict, Via,
     flow::is_earlier,
     inbound::{IncomingEntity, Intent},
 };
@@ -16,7 +16,7 @@ impl<'a> Engine<'a> {
     pub(in crate::inbound) fn record_if_time_went_back(
         &mut self,
         incoming: &IncomingEntity,
-    ) -> Result<Option<Arc<Record>>, Fault> {
+    ) -> Result<Option<Arc<Record>>, EngineError> {
         let entity = &incoming.entity;
         let is_present = entity.via.is_some_and(Via::is_present) && entity.intent == Intent::Upsert;
         let Some((at, key)) = entity.at.filter(|_| is_present).and_then(|at| Some((at, incoming.key()?)))
@@ -48,7 +48,7 @@ impl<'a> Engine<'a> {
         source: SourceId,
         before: &Record,
         verdict: &Verdict,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         if verdict.outcome != Outcome::Updated {
             return Ok(());
         }
@@ -75,7 +75,7 @@ impl<'a> Engine<'a> {
         source: SourceId,
         id: RecordId,
         listed: &[Conflict],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (record, mut versions) = (self.set.record(id)?, self.set.facts.versions(id)?);
         let Some(last) = versions.pop().filter(|_| record.is_live() && record.stamp.source == Some(source))
         else {

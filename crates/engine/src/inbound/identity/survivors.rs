@@ -4,7 +4,7 @@
 //! record.
 
 use crate::{
-    Cause, Engine, EntityKey, Fault, Placement, Problem, Replica,
+    Cause, Engine, EngineError, EntityKey, Placement, Problem, Replica,
     inbound::{IncomingEntity, Intent, find::listed},
     index::sorted_set,
 };
@@ -24,7 +24,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
-    ) -> Result<Option<Problem>, Fault> {
+    ) -> Result<Option<Problem>, EngineError> {
         if incoming.entity.intent != Intent::Upsert || incoming.source.is_subscription {
             return Ok(None);
         }

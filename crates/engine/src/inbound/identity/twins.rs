@@ -8,8 +8,8 @@ use crosstie_model::{Fields, Value};
 use super::holds_between;
 use super::is_match_key;
 use crate::{
-    Cause, Engine, EntityKey, Fault, Identity, Life, LinkOrigin, Outcome, Problem, Record, Replica, Seen,
-    Verdict, Via,
+    Cause, Engine, EngineError, EntityKey, Identity, Life, LinkOrigin, Outcome, Problem, Record, Replica,
+    Seen, Verdict, Via,
     inbound::{Entity, IncomingEntity, Intent, shown_text},
     matching::Search,
     references::has_pending,
@@ -41,7 +41,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
-    ) -> Result<Option<Result<Verdict, Problem>>, Fault> {
+    ) -> Result<Option<Result<Verdict, Problem>>, EngineError> {
         // A lost row that has a link ends nothing. One with no link goes on as a delete, whose tombstone lets the
         // references to it stop waiting.
         let is_only_lost = incoming.entity.via == Some(Via::Loss) && self.set.link(key)?.is_some();
@@ -127,7 +127,7 @@ impl<'a> Engine<'a> {
         index: usize,
         successor: &Entity,
         difference: Difference,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let (domain, values) =
             (incoming.domain, self.values_to_match(incoming.domain, incoming.source.id, successor)?);
         // A parent that has been renumbered too may be the same one, once its own link has moved.
@@ -158,7 +158,7 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity,
         record: &Record,
         index: usize,
-    ) -> Result<Option<(Arc<Record>, Identity)>, Fault> {
+    ) -> Result<Option<(Arc<Record>, Identity)>, EngineError> {
         let (domain, copy) = (incoming.domain, &record.replicas[index]);
         let held = self.held_values(domain, copy)?;
         let before_this_read = self.set.ledger(domain.id).source(copy.source).records_after_read;
@@ -191,7 +191,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity,
         key: &EntityKey,
-    ) -> Result<Option<Problem>, Fault> {
+    ) -> Result<Option<Problem>, EngineError> {
         let Some(successor) = incoming.entity.merged_into.as_ref().filter(|_| incoming.entity.via.is_some())
         else {
             return Ok(None);
@@ -218,7 +218,7 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         problem: &mut Problem,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EngineError> {
         let is_invalid_row = incoming.entity.via.is_some()
             && incoming.entity.intent == Intent::Upsert
             && !incoming.entity.problems.is_empty()
