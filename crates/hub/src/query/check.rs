@@ -27,20 +27,20 @@ pub(super) struct FoundField<'m> {
 impl<'m> FoundField<'m> {
     /// A masked field is refused, since whoever can test or sort by a value can work it out.
     pub fn new(repo: &Repo, masker: Masker<'m>, dotted: &str) -> Result<Self> {
-        let among = |fields: &'m [Field], name: &str| {
-            let kind = || NameKind::Field { domain: masker.domain.name.clone() };
-            let known = fields.iter().map(|field| field.name.as_str());
-            fields
-                .iter()
-                .find(|field| field.name.as_str() == name)
-                .ok_or_else(|| unknown(kind(), name, known))
+        let Masker { domain, .. } = masker;
+        let not_among = |known: &[String]| {
+            unknown(NameKind::Field { domain: domain.name.clone() }, dotted, known.iter().map(String::as_str))
         };
         let mut steps = dotted.split('.');
-        let start = among(&masker.domain.fields, steps.next().unwrap_or_default())?;
+        let start = steps.next().and_then(|name| domain.field_named(name));
+        let start = start.ok_or_else(|| {
+            not_among(&Vec::from_iter(domain.fields.iter().map(|field| field.name.to_string())))
+        })?;
         if masker.hides(start) {
             return Err(repo.masked(&start.name));
         }
-        let end = steps.clone().try_fold(start, |group, name| among(group.members(), name))?;
+        let end =
+            steps.clone().try_fold(start, Field::member).ok_or_else(|| not_among(&paths_within(start)))?;
         Ok(Self { field: start.id, members: steps.map(Text::from).collect(), end })
     }
 
@@ -117,7 +117,12 @@ impl<'m> Check<'m> {
                         values.iter().map(|text| operand(name, field.end, text)).collect::<Result<_, _>>()?
                     }
                 };
-                let comparable = operands.iter().map(Comparable::of).collect();
+                let comparable = match operator {
+                    Operator::Contains | Operator::StartsWith | Operator::EndsWith => {
+                        vec![Comparable::of_part(&values[0])]
+                    }
+                    _ => operands.iter().map(Comparable::of).collect(),
+                };
                 Self::Value(field, *operator, operands, comparable)
             }
         })
@@ -168,6 +173,12 @@ impl<'m> Check<'m> {
             _ => None,
         }
     }
+}
+
+/// The field's own name, and the dotted names of its members at any depth.
+fn paths_within(field: &Field) -> Vec<String> {
+    let members = field.members().iter().flat_map(paths_within).map(|path| format!("{}.{path}", field.name));
+    members.chain([field.name.to_string()]).collect()
 }
 
 fn unknown<'k>(kind: NameKind, name: &str, known: impl Iterator<Item = &'k str>) -> Invalid {

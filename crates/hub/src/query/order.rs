@@ -101,6 +101,13 @@ impl Comparable {
         }
     }
 
+    /// For text that is looked for within another. A space at either end counts, or ` co ` would find `Cobalt`.
+    pub fn of_part(text: &str) -> Self {
+        let space = |is_there| if is_there { " " } else { "" };
+        let (before, after) = (text.starts_with(char::is_whitespace), text.ends_with(char::is_whitespace));
+        Self::Text([space(before), &fold(text), space(after)].concat())
+    }
+
     fn into_sort_key(self) -> Vec<u8> {
         match self {
             Self::Text(text) => ended_text(&text),

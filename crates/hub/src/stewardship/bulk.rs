@@ -1,14 +1,15 @@
 //! Acts on all the records that a query selects, with a commit for each part of them.
 
-use std::ops::ControlFlow;
+use std::{collections::BTreeSet, ops::ControlFlow};
 
-use crosstie_engine::{Engine, Facts, Life, Need, Record};
+use crosstie_engine::{Engine, Facts, Need, Record};
 use crosstie_model::RecordId;
 use crosstie_store::AuditEntry;
 
 use super::Stewardship;
 use crate::{
     Deployed, Invalid, RecordQuery, Records, Result, WrongState, paging::FEW_ROWS, query::CompiledQuery,
+    storage::survivors,
 };
 
 impl Stewardship<'_> {
@@ -28,18 +29,23 @@ impl Stewardship<'_> {
         })
     }
 
-    /// In a query, a merged record's ID stands for its survivor. But whoever ends the duplicate B does not mean to end A,
-    /// into which B has been merged since.
+    /// Say that B has been merged into A. Whoever ends the duplicate B does not mean to end A, for which B now stands in a
+    /// query. And the filter `account != "B"` no longer spares B's contacts, since they refer to A.
     fn check_none_is_merged(&self, query: &RecordQuery) -> Result<()> {
         query.check_size()?;
         let (mut tx, deployed) = self.repo.read(Need::Steward)?;
-        let domain = deployed.domain(self.domain)?.id;
-        let named = query.ids.iter().flatten().filter_map(|id| id.parse().ok());
-        let ids: Vec<RecordId> = named.filter(|id: &RecordId| id.domain() == domain).collect();
-        for some in ids.chunks(FEW_ROWS) {
-            for record in tx.records(some)?.iter().flatten() {
-                if let Life::Merged(survivor) = record.life {
-                    return Err(WrongState::MergedId { record: record.id, survivor }.into());
+        let quoted_in_filter = query.expression().into_iter().flat_map(|filter| filter.split(['"', '\'']));
+        let named =
+            query.ids.iter().flatten().map(String::as_str).chain(query.words()).chain(quoted_in_filter);
+        let ids = named.filter_map(|id| id.parse::<RecordId>().ok());
+        let ids: BTreeSet<_> = ids.filter(|id| deployed.model.domain(id.domain()).is_some()).collect();
+        for some in Vec::from_iter(ids).chunks(FEW_ROWS) {
+            let found = survivors(&mut tx, some.iter().copied().map(Some).collect())?;
+            for (&record, survivor) in some.iter().zip(found) {
+                if let Some(survivor) =
+                    survivor.map(|survivor| survivor.id).filter(|&survivor| survivor != record)
+                {
+                    return Err(WrongState::MergedId { record, survivor }.into());
                 }
             }
         }

@@ -166,16 +166,28 @@ fn a_merged_records_id_finds_its_survivor_and_never_ends_it() {
     let with = |operator| json!({"criteria": [value("account", operator, json!([merged]))]});
     assert_eq!([count("contacts", with("equals")), count("contacts", with("not_equals"))], [2, 1]);
     assert_eq!(count("accounts", json!({"ids": [merged]})), 1);
-    let refusal = repo.stewardship("accounts").end_date_all(&query(json!({"ids": [merged]}))).unwrap_err();
-    assert_eq!(refusal.facts()["survivor"], kept);
+    let filter = json!({"filter": format!("account != '{merged}'")});
+    for (domain, json) in
+        [("accounts", json!({"ids": [merged]})), ("accounts", json!({"q": merged})), ("contacts", filter)]
+    {
+        let refusal = repo.stewardship(domain).end_date_all(&query(json)).unwrap_err();
+        assert_eq!(refusal.facts()["survivor"], kept);
+    }
     assert_eq!(counts(&repo, "accounts").records, 2);
 }
 
 #[test]
 fn text_is_compared_whatever_its_case_and_unicode_form() {
     let repo = open_in_memory();
-    send(&repo, "notes", "crm", json!([{"id": 1, "name": "ΟΔΟΣ"}, {"id": 2, "name": "Cafe\u{301}"}]));
-    for (operator, text) in [("equals", "οδος"), ("equals", "CAF\u{c9}"), ("ends_with", "f\u{e9}")] {
+    send(
+        &repo,
+        "notes",
+        "crm",
+        json!([{"id": 1, "name": "ΟΔΟΣ"}, {"id": 2, "name": "Cafe\u{301}"}, {"id": 3, "name": "Cobalt"}, {"id": 4, "name": "A  Co b"}]),
+    );
+    for (operator, text) in
+        [("equals", "οδος"), ("equals", "CAF\u{c9}"), ("contains", " co "), ("ends_with", "f\u{e9}")]
+    {
         let query = query(json!({"criteria": [value("name", operator, json!([text]))]}));
         assert_eq!(repo.records("notes").list(&query, &Paging::all()).unwrap().items.len(), 1, "{text}");
     }
