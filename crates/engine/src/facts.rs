@@ -19,8 +19,8 @@ pub trait Facts {
     fn links(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<LinkRow>>, EngineError>;
     fn tombstones(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<Tombstone>>, EngineError>;
     fn marks(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<SubscriptionMark>>, EngineError>;
-    /// The versions that later ones have replaced, oldest first.
-    fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, EngineError>;
+    /// By record and number. Only the versions that later ones have replaced are found.
+    fn versions(&mut self, wanted: &[(RecordId, u32)]) -> Result<Vec<Option<Version>>, EngineError>;
     fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, EngineError>;
     /// None once the conflict has been settled or withdrawn.
     fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, EngineError>;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use crate::{
-    Result, StoreError,
+    FactReads, Result, StoreError,
     backend::{Access, Backend, Session},
 };
 
@@ -31,6 +31,8 @@ struct State {
     writing: usize,
     /// The repository of each permit that was taken for one.
     repos: Vec<String>,
+    /// Those of all the transactions that have ended.
+    fact_reads: FactReads,
 }
 
 /// The right to use one session, which is given back when this is dropped.
@@ -51,6 +53,10 @@ impl Pool {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn fact_reads(&self) -> FactReads {
+        self.state().fact_reads
     }
 
     /// A session on which a transaction has begun.
@@ -97,6 +103,10 @@ impl Pool {
 }
 
 impl Permit<'_> {
+    pub fn add_to_totals(&self, reads: FactReads) {
+        self.pool.state().fact_reads += reads;
+    }
+
     pub fn keep(&self, session: Box<dyn Session>) {
         let idle = &mut self.pool.state().idle;
         if self.access == Access::Write { idle.push_back(session) } else { idle.push_front(session) }

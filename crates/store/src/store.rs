@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::{
-    Result, Transaction,
+    FactReads, Result, Transaction,
     backend::{Access, Backend, Lease, Postgres, Sqlite, Watcher},
     location::Location,
     pool::Pool,
@@ -71,6 +71,11 @@ impl Store {
     /// Where its file is, if it is one.
     pub fn folder(&self) -> Option<&Path> {
         self.folder.as_deref()
+    }
+
+    /// What the engine has read since the store was opened, in transactions that have ended.
+    pub fn fact_reads(&self) -> FactReads {
+        self.pool.fact_reads()
     }
 
     /// How many workers are worth running.

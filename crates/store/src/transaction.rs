@@ -9,7 +9,7 @@ use crate::{
     codec::unpack,
     pool::{Permit, Pool},
     schema::Table,
-    tables::PendingEvents,
+    tables::{FactReads, PendingEvents},
 };
 
 /// Rolled back if it is dropped. What can be read and written is in `tables`.
@@ -18,6 +18,7 @@ pub struct Transaction<'s> {
     session: Option<Box<dyn Session>>,
     permit: Permit<'s>,
     pub(crate) pending_events: PendingEvents,
+    pub(crate) fact_reads: FactReads,
 }
 
 /// A point within a transaction that it can go back to.
@@ -32,6 +33,7 @@ impl<'s> Transaction<'s> {
             session: Some(session),
             permit,
             pending_events: PendingEvents::default(),
+            fact_reads: FactReads::default(),
         })
     }
 
@@ -166,6 +168,7 @@ pub(crate) fn body<T: for<'b> Decode<'b, ()>>(cells: &mut Cells) -> Result<T> {
 
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
+        self.permit.add_to_totals(self.fact_reads);
         // A session that cannot roll back is closed, which comes to the same.
         if let Some(mut session) = self.session.take()
             && session.rollback().is_ok()

@@ -67,11 +67,15 @@ pub(crate) fn show(context: &PageContext) -> PageResult {
         })
 }
 
-/// Reads the query from the URL, which has one key in `sort`, and `down` if it is descending.
 fn query_of(context: &PageContext) -> Result<RecordQuery> {
+    Ok(RecordQuery { sort: vec![order_of(context)], ..context.query().read::<RecordParameters>()?.into() })
+}
+
+/// The URL has one key in `sort`, and `down` if it is descending.
+fn order_of(context: &PageContext) -> Order {
     let mut order = Order::from(context.query().get("sort").unwrap_or(BY_CREATION));
     order.is_descending |= context.query().has("down");
-    Ok(RecordQuery { sort: vec![order], ..context.query().read::<RecordParameters>()?.into() })
+    order
 }
 
 /// A list that is too long to sort while a person waits is shown oldest first.
@@ -113,8 +117,8 @@ fn search_form(context: &PageContext, domain: &Domain, query: &RecordQuery) -> M
 }
 
 fn sorting_heading(context: &PageContext, label: &str, key: &str) -> Markup {
-    let (is_sorted, is_down) =
-        (context.query().get("sort").unwrap_or(BY_CREATION) == key, context.query().has("down"));
+    let order = order_of(context);
+    let (is_sorted, is_down) = (order.by == Order::from(key).by, order.is_descending);
     let next =
         context.page_url_with("sort", Some(key)).with_any("down", (is_sorted && !is_down).then_some(true));
     html! { th scope="col" aria-sort=[is_sorted.then_some(if is_down { "descending" } else { "ascending" })] { a href=(next) { (label) } } }

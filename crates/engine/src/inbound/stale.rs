@@ -119,7 +119,7 @@ impl<'a> Engine<'a> {
         theirs: &Value,
     ) -> Result<bool, EngineError> {
         let value = self.resolve(field, key.source, theirs, &live_or_not)?;
-        let stored = self.set.facts.versions(record.id)?;
+        let stored = self.set.stored_versions(record.id)?;
         let unsaved = self.changes.versions.iter().filter(|version| version.record == record.id);
         let mut held = stored.iter().chain(unsaved).map(|version| version.fields.value(field.id));
         // An entity may name only some members or items, and says nothing of the others.

@@ -57,7 +57,7 @@ impl<'a> Engine<'a> {
             return Ok(record.life == Life::EndDated);
         }
         // A later version may only have repointed its references, so the history shows who ended it.
-        let versions = self.set.facts.versions(record.id)?;
+        let versions = self.set.stored_versions(record.id)?;
         let ending = versions.iter().rev().take_while(|version| version.life != Life::Live).last();
         Ok(ending.is_some_and(|version| is_publishers(version.stamp)))
     }

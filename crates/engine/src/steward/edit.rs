@@ -62,7 +62,7 @@ impl Engine<'_> {
         let mut kept = conflict.kept.value.clone();
         if conflict.cause == Some(ConflictCause::Deleted) {
             let record = self.set.record(id)?;
-            let versions = self.set.facts.versions(id)?.into_iter().chain([record.present_version()]);
+            let versions = self.set.stored_versions(id)?.into_iter().chain([record.present_version()]);
             let ended = versions.rev().find(|version| version.life == Life::EndDated);
             kept = ended.map_or(kept, |version| version.fields.value(conflict.field).clone());
             if record.life == Life::EndDated {

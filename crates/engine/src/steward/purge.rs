@@ -127,7 +127,7 @@ impl Engine<'_> {
         }
         let mut versions = vec![record.present_version()];
         for &id in &erasure.records {
-            versions.extend(self.set.facts.versions(id)?);
+            versions.extend(self.set.stored_versions(id)?);
             erasure.former_links.extend(self.set.record(id)?.former_links.iter().cloned());
         }
         self.add_later_related(&mut erasure)?;
@@ -225,7 +225,7 @@ impl Engine<'_> {
                     .any(|period| period.record == id && (period.from..=period.until).contains(&at))
             };
             let is_foreign = |field, value: &Value| erasure.has(field, value) && !related.owns(field, value);
-            for mut version in self.set.facts.versions(id)? {
+            for mut version in self.set.stored_versions(id)? {
                 let (was_shared, before) = (shared(version.stamp.at), version.fields.clone());
                 version.fields.retain(|field, value| {
                     !is_foreign(field, value) && (!was_shared || related.owns(field, value))

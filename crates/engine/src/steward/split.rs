@@ -135,9 +135,9 @@ impl Engine<'_> {
     /// Every version of the record, and of those that merges and splits have mixed with it.
     pub(crate) fn history_with_related(&mut self, record: &Record) -> Result<Vec<Version>, EngineError> {
         let mut history = vec![record.present_version()];
-        history.extend(self.set.facts.versions(record.id)?);
+        history.extend(self.set.stored_versions(record.id)?);
         for id in record.related_records() {
-            history.extend(self.set.facts.versions(id)?);
+            history.extend(self.set.stored_versions(id)?);
             history.extend(
                 Some(self.set.record(id)?)
                     .filter(|related| related.is_live())

@@ -23,10 +23,11 @@ pub(super) struct Peers {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Miss {
+pub(super) enum Miss {
     Record,
     Link,
     Tombstone,
+    History,
     Index(DomainId, Space),
 }
 
@@ -37,7 +38,7 @@ impl Peers {
 }
 
 impl WorkingSet<'_> {
-    /// Reads the record, and all that the peers refer to.
+    /// Reads the record, and all that the peers refer to or have just ceased to.
     pub(super) fn read_missed_record(&mut self, id: RecordId) -> Result<(), EngineError> {
         let named = |target| match target {
             Target::Record(id) => Some(id),
@@ -45,7 +46,9 @@ impl WorkingSet<'_> {
             Target::Nothing => None,
         };
         let targets = self.peers_for(Miss::Record).flat_map(|peer| self.all_targets(peer));
-        let ids: Vec<_> = targets.filter_map(named).chain([id]).collect();
+        let former_parents =
+            self.peers_for(Miss::Record).flat_map(|peer| peer.former_parents.iter().copied());
+        let ids: Vec<_> = targets.filter_map(named).chain(former_parents).chain([id]).collect();
         self.mark_served(Miss::Record);
         self.read_records(ids).map(drop)
     }
@@ -96,12 +99,12 @@ impl WorkingSet<'_> {
     }
 
     /// The peers that this kind of miss has yet to serve, as they are stored.
-    fn peers_for(&self, miss: Miss) -> impl Iterator<Item = &Record> {
+    pub(super) fn peers_for(&self, miss: Miss) -> impl Iterator<Item = &Record> {
         let unserved = &self.peers.records[self.peers.served.get(&miss).copied().unwrap_or(0)..];
-        unserved.iter().filter_map(|id| self.records.get(id)?.as_ref()?.stored.as_deref())
+        unserved.iter().filter_map(|&id| self.stored_record(id))
     }
 
-    fn mark_served(&mut self, miss: Miss) {
+    pub(super) fn mark_served(&mut self, miss: Miss) {
         self.peers.served.insert(miss, self.peers.records.len());
     }
 

@@ -3,6 +3,7 @@
 //! The `prefetch_` methods read whole sets ahead of need. Anything that they missed is read when it is asked for
 //! (see `misses.rs`), so they decide how fast a chunk is, and never what it does.
 
+mod histories;
 mod lookups;
 mod misses;
 mod report;
@@ -12,6 +13,7 @@ use std::{collections::BTreeMap, hash::Hash, sync::Arc};
 
 use crosstie_model::{DomainId, EntryId, Model, RecordId};
 use foldhash::HashMap;
+use histories::Histories;
 use lookups::Bucket;
 pub(crate) use lookups::{FEW, IndexPage, LARGE_LOOKUP};
 use misses::Peers;
@@ -24,8 +26,7 @@ use crate::{
 
 pub(crate) struct WorkingSet<'a> {
     model: &'a Model,
-    /// Used directly for versions, deliveries and conflicts, which are never changed twice in one chunk and so need
-    /// no tracking.
+    /// Used directly for deliveries and conflicts, which are never changed twice in one chunk and so need no tracking.
     pub facts: &'a mut dyn Facts,
     ledgers: BTreeMap<DomainId, Row<Ledger>>,
     records: HashMap<RecordId, Option<Tracked<Record>>>,
@@ -35,6 +36,7 @@ pub(crate) struct WorkingSet<'a> {
     marks: HashMap<EntityKey, Row<Option<SubscriptionMark>>>,
     buckets: HashMap<IndexKey, Bucket>,
     sketches: BTreeMap<DomainId, Sketches>,
+    histories: Histories,
     peers: Peers,
 }
 
@@ -116,6 +118,7 @@ impl<'a> WorkingSet<'a> {
             marks: HashMap::default(),
             buckets: HashMap::default(),
             sketches: BTreeMap::new(),
+            histories: Histories::default(),
             peers: Peers::default(),
         })
     }
@@ -182,6 +185,11 @@ impl<'a> WorkingSet<'a> {
     /// The record as this chunk last left it, without reading anything.
     pub fn known_record(&self, id: RecordId) -> Option<Arc<Record>> {
         self.records.get(&id)?.as_ref().map(|tracked| tracked.now.clone())
+    }
+
+    /// The record as it was when the chunk began, if the chunk has read it.
+    fn stored_record(&self, id: RecordId) -> Option<&Record> {
+        self.records.get(&id)?.as_ref()?.stored.as_deref()
     }
 
     /// The records that this chunk has changed, in the order of their IDs.

@@ -9,6 +9,7 @@ mod hub_flows;
 mod ordinary;
 mod quotas;
 mod redeploying;
+mod round_trips;
 mod stewardship;
 mod support;
 mod tables;

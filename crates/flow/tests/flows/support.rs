@@ -9,6 +9,7 @@ use std::{
 use crosstie_flow::{Options, Report, Runner};
 use crosstie_hub::{Caller, Deploy, Hub, Paging, Repo, Runtime, view::MessageView};
 use crosstie_model::Moment;
+use crosstie_store::Store;
 use crosstie_testkit::RestSystem;
 use rusqlite::{Connection, types::Value};
 use tempfile::TempDir;
@@ -16,6 +17,7 @@ use tempfile::TempDir;
 /// A hub in a folder, with a REST `shop` and `erp` beside it. `${SHOP}` and `${ERP}` are their URLs.
 pub struct Scene {
     pub repo: Repo,
+    pub store: Arc<Store>,
     pub shop: RestSystem,
     pub erp: RestSystem,
     pub environment: HashMap<String, String>,
@@ -62,8 +64,10 @@ impl Scene {
             [("SHOP", shop.url()), ("ERP", erp.url())].map(|(name, url)| (name.into(), url.into())).into();
         let clock = Arc::new(Clock::default());
         let options = crosstie_hub::Options { runtime: clock.clone(), ..Default::default() };
+        let store = Arc::new(Store::open(&database).unwrap());
         Self {
-            repo: Hub::open(&database, options).unwrap().repo("main", Caller::system()),
+            repo: Hub::over(store.clone(), options).repo("main", Caller::system()),
+            store,
             clock,
             shop,
             erp,

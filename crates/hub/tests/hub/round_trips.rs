@@ -1,13 +1,13 @@
 //! The engine reads by sets. A read that it makes for each row costs little on SQLite and a round trip on PostgreSQL,
 //! and changes no result, so only counting shows it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use crosstie_hub::{Caller, EntryAction, EntryQuery, Hub, Options, Queue, RecordAction, RecordQuery, Repo};
-use crosstie_store::FactReads;
+use crosstie_store::{FactReads, Store};
 use serde_json::{Value as Json, json};
 
-use crate::support::*;
+use crate::{publishing, support::*};
 
 /// Where the size of rows is not known, a few are read before the rest, so a large set takes a few more calls.
 const SPARE_CALLS: u64 = 5;
@@ -22,29 +22,32 @@ fn things(option: &str) -> String {
     )
 }
 
-fn with_repo<T>(model: &str, cascade: usize, test: impl FnOnce(&Repo) -> T) -> T {
+fn with_repo<T>(model: &str, cascade: usize, test: impl FnOnce(&Hub, &Store, &Repo) -> T) -> T {
     let (folder, mut options) = (tempfile::tempdir().unwrap(), Options::default());
     // A busy machine must not cut the work into more chunks.
     let hour = Duration::from_secs(3600);
     (options.chunking.chunk_time, options.chunking.shared_chunk_time) = (hour, hour);
     (options.chunking.part_entities, options.chunking.cascade) = (10_000, cascade);
-    let hub = Hub::open(folder.path().join("hub.db").to_str().unwrap(), options).unwrap();
+    let store = Arc::new(Store::open(folder.path().join("hub.db").to_str().unwrap()).unwrap());
+    let hub = Hub::over(store.clone(), options);
     let repo = hub.repo("main", Caller::system());
     repo.deployer().deploy(model, Default::default()).unwrap();
-    let result = test(&repo);
+    let result = test(&hub, &store, &repo);
     assert_sound(&repo);
     result
 }
 
-fn reads_of<T>(work: impl FnOnce() -> T) -> FactReads {
-    let before = FactReads::on_this_thread();
+fn reads_of<T>(store: &Store, work: impl FnOnce() -> T) -> FactReads {
+    let before = store.fact_reads();
     work();
-    let after = FactReads::on_this_thread();
+    let after = store.fact_reads();
     FactReads { calls: after.calls - before.calls, rows: after.rows - before.rows }
 }
 
 /// One story, played with some number of rows.
 struct Run<'r> {
+    hub: &'r Hub,
+    store: &'r Store,
     repo: &'r Repo,
     rows: usize,
     calls: Vec<(&'static str, u64)>,
@@ -52,7 +55,7 @@ struct Run<'r> {
 
 impl Run<'_> {
     fn step<T>(&mut self, name: &'static str, work: impl FnOnce(&Repo) -> T) {
-        let calls = reads_of(|| (work(self.repo), self.repo.work().settle().unwrap())).calls;
+        let calls = reads_of(self.store, || (work(self.repo), self.repo.work().settle().unwrap())).calls;
         assert!(calls > 0, "no read of `{name}` was counted");
         self.calls.push((name, calls));
     }
@@ -88,14 +91,19 @@ impl Run<'_> {
 
 #[track_caller]
 fn assert_calls_do_not_grow(model: &str, story: impl Fn(&mut Run)) {
+    assert_calls_grow_by_at_most(SPARE_CALLS, model, story);
+}
+
+#[track_caller]
+fn assert_calls_grow_by_at_most(spare: u64, model: &str, story: impl Fn(&mut Run)) {
     let [few, many] = [50, 500].map(|rows| {
-        with_repo(model, 10_000, |repo| {
-            let mut run = Run { repo, rows, calls: Vec::new() };
+        with_repo(model, 10_000, |hub, store, repo| {
+            let mut run = Run { hub, store, repo, rows, calls: Vec::new() };
             story(&mut run);
             run.calls
         })
     });
-    let steps = few.iter().zip(&many).filter(|((_, few), (_, many))| *many > few + SPARE_CALLS);
+    let steps = few.iter().zip(&many).filter(|((_, few), (_, many))| *many > few + spare);
     let grown: Vec<_> =
         steps.map(|((name, few), (_, many))| format!("{name}: {few} calls, then {many}")).collect();
     assert!(grown.is_empty(), "{grown:#?}");
@@ -209,6 +217,43 @@ fn bulk_actions_are_read_by_sets() {
     });
 }
 
+/// Whether a stale value is listed depends on whether its record has ever held it.
+#[test]
+fn histories_are_read_by_sets() {
+    assert_calls_do_not_grow(MODEL, |run| {
+        let on = |day: u8, name: &'static str| move |n| json!({"id": n, "name": format!("{name} {n}"), "_at": format!("2020-01-0{day}T00:00:00Z")});
+        run.send("first names", CRM_ACCOUNTS, on(2, "first"));
+        run.send("second names", CRM_ACCOUNTS, on(3, "second"));
+        for (day, name, listed) in [(2, "first", 0), (1, "other", run.rows)] {
+            run.send("an old export", CRM_ACCOUNTS, on(day, name));
+            run.send("the same export again", CRM_ACCOUNTS, on(day, name));
+            assert_eq!(counts(run.repo, "accounts").conflicts as usize, listed);
+        }
+    });
+}
+
+#[test]
+fn a_subscription_is_read_by_sets() {
+    // To bound its memory, a publisher looks up the relationships of 100 records at a time. That is 4 calls more.
+    assert_calls_grow_by_at_most(SPARE_CALLS + 4, publishing::PUBLISHER, |run| {
+        let (companies, ownerships) = (("company", "feed"), ("owns", "feed"));
+        let model = publishing::subscriber_model(run.repo, &json!({}));
+        let subscriber = publishing::deployed(run.hub, "subscriber", &model);
+        let import = |run: &mut Run, name| run.step(name, |_| publishing::run(&subscriber).unwrap());
+        run.send("companies", companies, |n| json!({"id": n, "name": format!("name {n}"), "parent": 1}));
+        run.send("ownerships", ownerships, |n| json!({"id": n, "start": 1, "end": n}));
+        import(run, "catching up");
+        assert_eq!(counts(&subscriber, "ownership").records as usize, run.rows);
+        run.send("new names", companies, |n| json!({"id": n, "name": format!("other {n}")}));
+        import(run, "imported updates");
+        run.send("deletes of ownerships", ownerships, delete);
+        import(run, "imported deletes of ownerships");
+        run.send("deletes of companies", companies, delete);
+        import(run, "imported deletes of companies");
+        assert_eq!(counts(&subscriber, "accounts").records, 0);
+    });
+}
+
 fn thing(number: usize, parent: usize) -> Json {
     json!({"id": number, "name": format!("name {number}"), "parent": parent})
 }
@@ -268,9 +313,9 @@ fn a_chain_is_read_by_sets_from_either_end() {
 fn a_cascade_of_many_chunks_reads_each_row_only_a_few_times() {
     for option in ["enforce_outgoing", "enforce_incoming"] {
         let [few, many] = [250, 1000].map(|rows| {
-            with_repo(&things(option), 25, |repo| {
+            with_repo(&things(option), 25, |_, store, repo| {
                 load(repo, "things", "crm", (1..=rows).map(|n| entity(thing(n, 0))).collect());
-                reads_of(|| send(repo, "things", "crm", json!([named(0)]))).rows
+                reads_of(store, || send(repo, "things", "crm", json!([named(0)]))).rows
             })
         });
         assert!(many <= few * 5, "with {option}, {few} rows were read, and then {many}");

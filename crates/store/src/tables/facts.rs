@@ -1,6 +1,6 @@
 //! Answers the engine's questions, and counts them.
 
-use std::cell::Cell;
+use std::ops::AddAssign;
 
 use crosstie_engine::{
     Conflict, Delivery, Digest, EngineError, EntityKey, Entry, Facts, Ledger, LinkRow, Probe, Record, Space,
@@ -14,7 +14,7 @@ use crate::{
     StoreError, Transaction,
     cell::{Cells, row},
     codec::{MIN_PARALLEL_BODIES, unpack},
-    schema::{DELIVERY, ENTRY, LEDGER, LINK, LOOKUP, MARK, RECORD, TOMBSTONE},
+    schema::{DELIVERY, ENTRY, LEDGER, LINK, LOOKUP, MARK, RECORD, TOMBSTONE, VERSION},
     transaction::body,
 };
 
@@ -28,19 +28,16 @@ pub struct FactReads {
     pub rows: u64,
 }
 
-thread_local! {
-static READS: Cell<FactReads> = const { Cell::new(FactReads { calls: 0, rows: 0 }) };
+impl AddAssign for FactReads {
+    fn add_assign(&mut self, more: Self) {
+        self.calls += more.calls;
+        self.rows += more.rows;
+    }
 }
 
-impl FactReads {
-    /// Since the thread began. The engine runs on its caller's thread, so other threads' work is not mixed in.
-    pub fn on_this_thread() -> Self {
-        READS.get()
-    }
-
-    fn count(rows: usize) {
-        let before = READS.get();
-        READS.set(Self { calls: before.calls + u64::from(rows > 0), rows: before.rows + rows as u64 });
+impl Transaction<'_> {
+    fn count_read(&mut self, rows: usize) {
+        self.fact_reads += FactReads { calls: u64::from(rows > 0), rows: rows as u64 };
     }
 }
 
@@ -52,12 +49,12 @@ impl From<StoreError> for EngineError {
 
 impl Facts for Transaction<'_> {
     fn ledger(&mut self, domain: DomainId) -> Result<Ledger, EngineError> {
-        FactReads::count(1);
+        self.count_read(1);
         Ok(self.get_one(LEDGER, row![domain.0], body)?.unwrap_or_default())
     }
 
     fn records(&mut self, ids: &[RecordId]) -> Result<Vec<Option<Record>>, EngineError> {
-        FactReads::count(ids.len());
+        self.count_read(ids.len());
         let bodies = self.get(RECORD, ids.iter().map(|id| row![id.0]), |cells| cells.blob())?;
         let records = bodies
             .par_iter()
@@ -67,7 +64,7 @@ impl Facts for Transaction<'_> {
     }
 
     fn entries(&mut self, ids: &[EntryId]) -> Result<Vec<Option<Entry>>, EngineError> {
-        FactReads::count(ids.len());
+        self.count_read(ids.len());
         let read = |cells: &mut Cells| {
             let _filters: [i64; 3] = [cells.int()?, cells.int()?, cells.int()?];
             body(cells)
@@ -76,7 +73,7 @@ impl Facts for Transaction<'_> {
     }
 
     fn links(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<LinkRow>>, EngineError> {
-        FactReads::count(entities.len());
+        self.count_read(entities.len());
         let read = |cells: &mut Cells| {
             let (record, live) = (RecordId(cells.int()?), cells.int::<i64>()? != 0);
             Ok(LinkRow { record, live, digest: cells.blob()?.try_into().ok().map(Digest) })
@@ -85,32 +82,32 @@ impl Facts for Transaction<'_> {
     }
 
     fn tombstones(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<Tombstone>>, EngineError> {
-        FactReads::count(entities.len());
+        self.count_read(entities.len());
         Ok(self.get(TOMBSTONE, entities.iter().map(keys::entity), body)?)
     }
 
     fn marks(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<SubscriptionMark>>, EngineError> {
-        FactReads::count(entities.len());
+        self.count_read(entities.len());
         Ok(self.get(MARK, entities.iter().map(keys::entity), body)?)
     }
 
-    fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, EngineError> {
-        FactReads::count(1);
-        Ok(self.versions_after(record, 0, usize::MAX)?)
+    fn versions(&mut self, wanted: &[(RecordId, u32)]) -> Result<Vec<Option<Version>>, EngineError> {
+        self.count_read(wanted.len());
+        Ok(self.get(VERSION, wanted.iter().map(|&(record, number)| row![record.0, number]), body)?)
     }
 
     fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, EngineError> {
-        FactReads::count(1);
+        self.count_read(1);
         Ok(self.get_one(DELIVERY, row![id.0], body)?)
     }
 
     fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, EngineError> {
-        FactReads::count(1);
+        self.count_read(1);
         Ok(self.conflict(id)?)
     }
 
     fn sketches(&mut self, domain: DomainId) -> Result<Vec<(i64, i64)>, EngineError> {
-        FactReads::count(1);
+        self.count_read(1);
         let space = row![keys::space(Space::Sketches.key(domain, 0))];
         Ok(self.select("SELECT term, item FROM lookup WHERE space = ?1", &space, |cells| {
             Ok((cells.int()?, cells.int()?))
@@ -121,11 +118,11 @@ impl Facts for Transaction<'_> {
         let probes = probes.iter().map(|probe| keys::lookup(&(probe.key, probe.after)));
         let found: Vec<Vec<i64>> =
             self.unless_empty(probes, |session, probes| session.probe(LOOKUP, probes, limit))?;
-        FactReads::count(found.iter().map(|items| items.len().max(1)).sum());
+        self.count_read(found.iter().map(|items| items.len().max(1)).sum());
         Ok(found)
     }
 
     fn round_trips(&self) -> u64 {
-        FactReads::on_this_thread().calls
+        self.fact_reads.calls
     }
 }

@@ -76,7 +76,7 @@ impl<'a> Engine<'a> {
         id: RecordId,
         listed: &[Conflict],
     ) -> Result<(), EngineError> {
-        let (record, mut versions) = (self.set.record(id)?, self.set.facts.versions(id)?);
+        let (record, mut versions) = (self.set.record(id)?, self.set.stored_versions(id)?);
         let Some(last) = versions.pop().filter(|_| record.is_live() && record.stamp.source == Some(source))
         else {
             return Ok(());
