@@ -19,7 +19,7 @@ pub trait Facts {
     fn links(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<LinkRow>>, EngineError>;
     fn tombstones(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<Tombstone>>, EngineError>;
     fn marks(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<SubscriptionMark>>, EngineError>;
-    /// By record and number. Only the versions that later ones have replaced are found.
+    /// Each is named by its record and its number. A record's present version is not among them.
     fn versions(&mut self, wanted: &[(RecordId, u32)]) -> Result<Vec<Option<Version>>, EngineError>;
     fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, EngineError>;
     /// None once the conflict has been settled or withdrawn.

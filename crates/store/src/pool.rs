@@ -31,7 +31,7 @@ struct State {
     writing: usize,
     /// The repository of each permit that was taken for one.
     repos: Vec<String>,
-    /// Those of all the transactions that have ended.
+    /// What the engine has read in all the transactions that have ended.
     fact_reads: FactReads,
 }
 

@@ -103,7 +103,8 @@ fn parse_time(text: &str) -> Result<Moment, &'static str> {
     text.parse().map_err(|_| "give an RFC 3339 time, such as 2024-05-01T10:00:00Z")
 }
 
-/// Everything after the operator is one value, spaces included, unless it is a JSON list.
+/// Everything after the operator and its one space is one value, unless it is a JSON list. Further spaces are kept,
+/// since `ends_with " co"` must not find "Tesco".
 fn parse_value_criterion(text: &str) -> Result<Criterion, String> {
     let (field, rest) = first_word(text);
     let (operator, value) = first_word(rest);
@@ -111,10 +112,10 @@ fn parse_value_criterion(text: &str) -> Result<Criterion, String> {
         return Err("write it as FIELD OPERATOR VALUE, such as 'city equals Lima'".into());
     }
     let values: Vec<Json> = match serde_json::from_str(value) {
-        _ if value.is_empty() => Vec::new(),
+        _ if value.trim().is_empty() => Vec::new(),
         Ok(values) => values,
         // `"Lima"` and `[Lima, Quito]` are meant as JSON. Taken as text they would match nothing, and `not_equals` everything.
-        Err(_) if value.starts_with(['[', '"', '\'']) => {
+        Err(_) if value.trim_start().starts_with(['[', '"', '\'']) => {
             return Err(
                 r#"write one value without quotes, or any number as a JSON list, such as ["Lima", "Quito"]"#
                     .into(),
@@ -127,5 +128,6 @@ fn parse_value_criterion(text: &str) -> Result<Criterion, String> {
 }
 
 fn first_word(text: &str) -> (&str, &str) {
-    text.trim().split_once(char::is_whitespace).map_or((text.trim(), ""), |(word, rest)| (word, rest.trim()))
+    let text = text.trim_start();
+    text.split_once(char::is_whitespace).unwrap_or((text, ""))
 }

@@ -114,6 +114,10 @@ fn records_are_selected_sorted_and_acted_on_by_criteria_from_the_command_line_an
     assert_eq!(listed("--sort -age"), "Di,Ana Lopez,ben,Cy");
     assert_eq!(listed("--where 'name equals ana lopez' --where 'age is_empty' --any"), "Ana Lopez,Cy");
     assert_eq!(listed("--where 'age between [9, 41]' --not-linked erp --sort -name"), "ben,Ana Lopez");
+    assert_eq!(listed("--where 'name contains en'"), "ben");
+    assert_eq!(listed("--where 'name contains  en'"), "");
+    assert_eq!(listed("--where 'name starts_with an '"), "");
+    assert_eq!(listed("--where ' name  equals  cy ' --where 'age  equals  9 ' --any"), "ben,Cy");
     assert_eq!(run("records count people --created-by crm --where 'age at_least 41'"), "2 records\n");
     assert_says(&run(r#"records count people --where 'name not_equals "Cy"'"#), &["without quotes"]);
     assert_says(&run("records list people --sort age --cursor x"), &["Pass the --cursor"]);

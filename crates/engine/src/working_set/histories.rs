@@ -17,6 +17,7 @@ pub(super) struct Histories {
     read_ahead: HashMap<RecordId, Vec<Version>>,
     /// An estimate, which takes each version to be as large as its record.
     bytes_ahead: usize,
+    /// The first record is read alone, since it may be the only one whose history the chunk needs.
     first_asked: Option<RecordId>,
 }
 
@@ -31,8 +32,10 @@ impl WorkingSet<'_> {
             return Ok(history.clone());
         }
         let mut wanted = Vec::from_iter(replaced_versions(record));
-        if *self.histories.first_asked.get_or_insert(id) != id {
-            wanted.extend(self.versions_to_read_ahead(id));
+        match self.histories.first_asked {
+            None => self.histories.first_asked = Some(id),
+            Some(first) if first != id => wanted.extend(self.versions_to_read_ahead(id)),
+            Some(_) => {}
         }
         let mut history = Vec::new();
         for version in self.facts.versions(&wanted)?.into_iter().flatten() {

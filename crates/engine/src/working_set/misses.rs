@@ -38,7 +38,7 @@ impl Peers {
 }
 
 impl WorkingSet<'_> {
-    /// Reads the record, and all that the peers refer to or have just ceased to.
+    /// Reads the record, all that the peers refer to, and their former parents.
     pub(super) fn read_missed_record(&mut self, id: RecordId) -> Result<(), EngineError> {
         let named = |target| match target {
             Target::Record(id) => Some(id),

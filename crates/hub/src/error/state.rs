@@ -11,7 +11,9 @@ use super::UserText;
 pub enum WrongState {
     #[error("{entry} does not have just one candidate. Open it to choose")]
     NoSingleCandidate { entry: UserText },
-    #[error("record {record} was merged into {survivor}, so nothing was end-dated. Name that if it is meant")]
+    #[error(
+        "record {record} was merged into {survivor}, so nothing was end-dated. If you mean {survivor}, give that ID"
+    )]
     MergedId { record: RecordId, survivor: RecordId },
     #[error("conflict {conflict} has been settled already")]
     ConflictSettled { conflict: ConflictId },

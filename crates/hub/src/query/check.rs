@@ -28,19 +28,20 @@ impl<'m> FoundField<'m> {
     /// A masked field is refused, since whoever can test or sort by a value can work it out.
     pub fn new(repo: &Repo, masker: Masker<'m>, dotted: &str) -> Result<Self> {
         let Masker { domain, .. } = masker;
-        let not_among = |known: &[String]| {
+        let not_found = || {
+            // The members of a masked field are not offered, since they would be refused in turn.
+            let paths = |field: &Field| {
+                if masker.hides(field) { vec![field.name.to_string()] } else { paths_within(field) }
+            };
+            let known = Vec::from_iter(domain.fields.iter().flat_map(paths));
             unknown(NameKind::Field { domain: domain.name.clone() }, dotted, known.iter().map(String::as_str))
         };
         let mut steps = dotted.split('.');
-        let start = steps.next().and_then(|name| domain.field_named(name));
-        let start = start.ok_or_else(|| {
-            not_among(&Vec::from_iter(domain.fields.iter().map(|field| field.name.to_string())))
-        })?;
+        let start = steps.next().and_then(|name| domain.field_named(name)).ok_or_else(not_found)?;
         if masker.hides(start) {
             return Err(repo.masked(&start.name));
         }
-        let end =
-            steps.clone().try_fold(start, Field::member).ok_or_else(|| not_among(&paths_within(start)))?;
+        let end = steps.clone().try_fold(start, Field::member).ok_or_else(not_found)?;
         Ok(Self { field: start.id, members: steps.map(Text::from).collect(), end })
     }
 
@@ -218,7 +219,7 @@ fn targets(
     Ok(targets)
 }
 
-fn bad_value(name: &str, kind: &FieldType, text: &str) -> Invalid {
+pub(crate) fn bad_value(name: &str, kind: &FieldType, text: &str) -> Invalid {
     let wanted = match kind {
         FieldType::Integer => "a whole number, such as 41",
         FieldType::Decimal => "a number, such as 19.99",

@@ -18,6 +18,7 @@ mod scan;
 use crosstie_engine::Need;
 
 use crate::{Repo, Result, storage::Opened};
+pub(crate) use check::bad_value;
 pub(crate) use compiled::CompiledQuery;
 pub use criteria::{Criterion, Join, Operator, Order, RecordParameters, RecordQuery, SortKey, TimeRange};
 pub(crate) use due::due_requests_of;

@@ -3,13 +3,15 @@
 use std::{collections::BTreeSet, ops::ControlFlow};
 
 use crosstie_engine::{Engine, Facts, Need, Record};
-use crosstie_model::RecordId;
+use crosstie_model::{Domain, Expression, FieldType, RecordId};
 use crosstie_store::AuditEntry;
 
 use super::Stewardship;
 use crate::{
-    Deployed, Invalid, RecordQuery, Records, Result, WrongState, paging::FEW_ROWS, query::CompiledQuery,
-    storage::survivors,
+    Criterion, Deployed, Invalid, RecordQuery, Records, Result, WrongState,
+    paging::FEW_ROWS,
+    query::{CompiledQuery, bad_value},
+    storage::{RepoTransaction, survivors},
 };
 
 impl Stewardship<'_> {
@@ -23,34 +25,68 @@ impl Stewardship<'_> {
         if !query.is_narrowed() {
             return Err(Invalid::UnnarrowedQuery.into());
         }
-        self.check_none_is_merged(query)?;
+        self.check_ids(query)?;
         act_on_each(self.repo.records(self.domain), query, "end_date", |engine, _, record| {
             Ok(engine.end_date(record.id)?)
         })
     }
 
-    /// Say that B has been merged into A. Whoever ends the duplicate B does not mean to end A, for which B now stands in a
-    /// query. And the filter `account != "B"` no longer spares B's contacts, since they refer to A.
-    fn check_none_is_merged(&self, query: &RecordQuery) -> Result<()> {
+    fn check_ids(&self, query: &RecordQuery) -> Result<()> {
         query.check_size()?;
         let (mut tx, deployed) = self.repo.read(Need::Steward)?;
-        let quoted_in_filter = query.expression().into_iter().flat_map(|filter| filter.split(['"', '\'']));
-        let named =
-            query.ids.iter().flatten().map(String::as_str).chain(query.words()).chain(quoted_in_filter);
-        let ids = named.filter_map(|id| id.parse::<RecordId>().ok());
-        let ids: BTreeSet<_> = ids.filter(|id| deployed.model.domain(id.domain()).is_some()).collect();
-        for some in Vec::from_iter(ids).chunks(FEW_ROWS) {
-            let found = survivors(&mut tx, some.iter().copied().map(Some).collect())?;
-            for (&record, survivor) in some.iter().zip(found) {
-                if let Some(survivor) =
-                    survivor.map(|survivor| survivor.id).filter(|&survivor| survivor != record)
-                {
-                    return Err(WrongState::MergedId { record, survivor }.into());
-                }
+        check_none_is_merged(&mut tx, &deployed, query)?;
+        check_spared_targets_exist(&mut tx, deployed.domain(self.domain)?, query)
+    }
+}
+
+/// Say that account B has been merged into A. In a query B now stands for A, but whoever ends the duplicate B or its
+/// contacts does not mean to end A or A's. And the filter `account != "B"` no longer spares B's contacts.
+fn check_none_is_merged(
+    tx: &mut RepoTransaction<'_>,
+    deployed: &Deployed,
+    query: &RecordQuery,
+) -> Result<()> {
+    // Any quoted text in a filter counts, whatever is done with it. To refuse too much only costs a corrected query.
+    let in_filter = query.expression().into_iter().flat_map(|filter| filter.split(['"', '\'']));
+    let in_criteria = query.criteria.iter().flat_map(|criterion| match criterion {
+        Criterion::Value { values, .. } => &values[..],
+        _ => &[],
+    });
+    let listed = query.ids.iter().flatten().chain(in_criteria).map(String::as_str);
+    let ids =
+        listed.chain(query.words()).chain(in_filter).filter_map(|id| id.trim().parse::<RecordId>().ok());
+    let ids: BTreeSet<_> = ids.filter(|id| deployed.model.domain(id.domain()).is_some()).collect();
+    for some in Vec::from_iter(ids).chunks(FEW_ROWS) {
+        let found = survivors(tx, some.iter().copied().map(Some).collect())?;
+        for (&record, survivor) in some.iter().zip(found) {
+            if let Some(survivor) =
+                survivor.map(|survivor| survivor.id).filter(|&survivor| survivor != record)
+            {
+                return Err(WrongState::MergedId { record, survivor }.into());
             }
         }
-        Ok(())
     }
+    Ok(())
+}
+
+/// With a source's own ID or a typo, the filter `account != "A2"` spares nothing, and would end every contact.
+fn check_spared_targets_exist(
+    tx: &mut RepoTransaction<'_>,
+    domain: &Domain,
+    query: &RecordQuery,
+) -> Result<()> {
+    // A filter that does not compile is reported when the query is run.
+    let Some(Ok(filter)) = query.expression().map(|text| Expression::over(domain, text)) else {
+        return Ok(());
+    };
+    for (field, text) in filter.excluded_texts() {
+        let FieldType::Reference(reference) = &field.kind else { continue };
+        let is_exact = |id: &RecordId| Some(id.domain()) == reference.target && id.to_string() == text;
+        if survivors(tx, vec![text.parse().ok().filter(is_exact)])?.pop().flatten().is_none() {
+            return Err(bad_value(&field.name, &field.kind, text).into());
+        }
+    }
+    Ok(())
 }
 
 /// Returns how many records it acted on. They are found in a snapshot, so that no writer waits for the search, and each

@@ -167,13 +167,34 @@ fn a_merged_records_id_finds_its_survivor_and_never_ends_it() {
     assert_eq!([count("contacts", with("equals")), count("contacts", with("not_equals"))], [2, 1]);
     assert_eq!(count("accounts", json!({"ids": [merged]})), 1);
     let filter = json!({"filter": format!("account != '{merged}'")});
-    for (domain, json) in
-        [("accounts", json!({"ids": [merged]})), ("accounts", json!({"q": merged})), ("contacts", filter)]
-    {
+    for (domain, json) in [
+        ("accounts", json!({"ids": [merged]})),
+        ("accounts", json!({"q": merged})),
+        ("contacts", filter),
+        ("contacts", with("equals")),
+    ] {
         let refusal = repo.stewardship(domain).end_date_all(&query(json)).unwrap_err();
         assert_eq!(refusal.facts()["survivor"], kept);
     }
     assert_eq!(counts(&repo, "accounts").records, 2);
+}
+
+#[test]
+fn a_filter_that_spares_the_children_of_no_record_ends_nothing() {
+    let repo = open_in_memory();
+    load(&repo, "accounts", "crm", numbered(2, json!({})));
+    let contacts = (0..2).map(|number| entity(json!({"id": number, "account": format!("N{number}")})));
+    load(&repo, "contacts", "crm", contacts.collect());
+    let spared = repo.records("accounts").linked("crm", "N0").unwrap().id;
+    let end_date =
+        |filter: String| repo.stewardship("contacts").end_date_all(&query(json!({"filter": filter})));
+    for id in ["N0".into(), format!("{spared}9"), format!("{spared} "), spared.to_uppercase()] {
+        for form in ["account != 'ID'", "true && !('ID' == account)", "!(false || account in ['ID'])"] {
+            assert_eq!(end_date(form.replace("ID", &id)).unwrap_err().facts()["value"], id, "{form}");
+        }
+    }
+    assert_eq!(end_date("account == 'N0'".into()).unwrap(), 0);
+    assert_eq!(end_date(format!("account != '{spared}'")).unwrap(), 1);
 }
 
 #[test]

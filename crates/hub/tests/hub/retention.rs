@@ -55,10 +55,10 @@ fn pruning_takes_what_is_finished_and_old_and_nothing_else() {
             repo.maintenance().prune().unwrap(),
             Pruned { quarantine: 1, audit: 4, ..Pruned::default() }
         );
-        let deeds = hub
+        let audited = hub
             .audit(&Caller::operator("test"), Some("main"), &AuditQuery::default(), &Paging::all())
             .unwrap();
-        assert_eq!(Vec::from_iter(deeds.items.iter().map(|deed| &deed.action)), ["resubmit_entry"]);
+        assert_eq!(Vec::from_iter(audited.items.iter().map(|entry| &entry.action)), ["resubmit_entry"]);
         assert_eq!(repo.records("accounts").explain("crm", "N0").unwrap().fields.len(), 1);
         assert_sound(&repo);
     });

@@ -78,6 +78,38 @@ impl Expression {
         hints
     }
 
+    /// The texts that the expression says a field or member must not have. `city != "Lima"` and `!(city in ["Lima"])`
+    /// both give one, for `city`.
+    pub fn excluded_texts(&self) -> Vec<(&Field, &str)> {
+        let (mut excluded, mut parts) = (Vec::new(), vec![(&*self.tree, false)]);
+        while let Some((node, is_negated)) = parts.pop() {
+            let Expr::Call(call) = &node.expr else { continue };
+            match (call.func_name.as_str(), is_negated, &call.args[..]) {
+                (operators::LOGICAL_AND | operators::LOGICAL_OR, _, operands) => {
+                    parts.extend(operands.iter().map(|operand| (operand, is_negated)));
+                }
+                (operators::LOGICAL_NOT, _, [operand]) => parts.push((operand, !is_negated)),
+                (operators::NOT_EQUALS, false, [left, right])
+                | (operators::EQUALS | operators::IN, true, [left, right]) => {
+                    for (path, literal) in [(left, right), (right, left)] {
+                        let Some(field) = self.field_at(path) else { continue };
+                        excluded.extend(texts_in(literal).into_iter().map(|text| (field, text)));
+                    }
+                }
+                _ => {}
+            }
+        }
+        excluded
+    }
+
+    fn field_at(&self, path: &IdedExpr) -> Option<&Field> {
+        match &path.expr {
+            Expr::Ident(name) => self.variables.iter().find(|field| field.name.as_str() == name),
+            Expr::Select(member) => self.field_at(&member.operand)?.member(&member.field),
+            _ => None,
+        }
+    }
+
     fn hint(&self, mut path: &IdedExpr, literal: &IdedExpr) -> Option<IndexHint<'_>> {
         while let Expr::Select(member) = &path.expr {
             path = &member.operand;
@@ -93,5 +125,13 @@ impl Expression {
             text,
             is_prefix: false,
         })
+    }
+}
+
+fn texts_in(literal: &IdedExpr) -> Vec<&str> {
+    match &literal.expr {
+        Expr::Literal(LiteralValue::String(text)) => vec![text.inner()],
+        Expr::List(list) => list.elements.iter().flat_map(texts_in).collect(),
+        _ => Vec::new(),
     }
 }
