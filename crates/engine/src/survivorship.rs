@@ -1,16 +1,21 @@
 //! Survivorship: which of two values a field keeps.
 //!
 //! Values compete on four occasions. Each makes a [`Claim`] of either value, and [`compare`] decides between the
-//! claims. A new rule belongs there. The occasions differ only in whose rank a claim has, and in who wins a tie:
+//! claims. A claim has the best rank among the sources that back it. A value's *giver* is the source that sent it, and
+//! its *agreement* is the sources that have said they hold it. The occasions differ in who counts as backing a value,
+//! and in who wins a tie:
 //!
-//! | occasion | the record's value ranks as | the other value ranks as | a tie goes to |
+//! | occasion | the record's value is backed by | the other value is backed by | a tie goes to |
 //! | --- | --- | --- | --- |
-//! | an upsert | the sources that agree with it | its source | the news |
-//! | a merge | those, and its giver unless it is empty | the same | the survivor, unless its value is empty |
-//! | an echo | those, and its giver | its giver | the record, unless its create delivered a blank |
-//! | a split | stays where its giver goes | its source | the present value, and then the latest |
+//! | an upsert | its agreement | the source that sends it | the value that is sent |
+//! | a merge | its agreement, and its giver unless it is empty | likewise | the survivor's value, unless it is empty |
+//! | an echo | its agreement and its giver | its giver | the record's value, unless its create delivered a blank |
 //!
-//! In a field without a ranking, every contest is a tie.
+//! The fourth is a split. A value goes to the side that its giver goes to. The other side takes the best value that
+//! its own entities hold, and of equals the record's present value, or else the latest.
+//!
+//! In a field without a ranking, every contest is a tie. A new rule that orders values on all four occasions belongs in
+//! [`compare`]. One that only turns a source's news away belongs in [`keeps_current_value`].
 
 use std::cmp::Ordering;
 
@@ -65,7 +70,7 @@ pub(crate) fn unite_agreement(own: &mut Slot, other: &Slot) {
 /// Having given the value is not enough to defend it. If the CRM gave phone=1 and has since sent another, or
 /// the record has been end-dated and restored, nobody agrees with 1, and any source may replace it. A pending
 /// reference has no agreement, so there its giver does count.
-pub(crate) fn refuses(field: &Field, current: &Slot, source: SourceId, value: &Value) -> bool {
+pub(crate) fn keeps_current_value(field: &Field, current: &Slot, source: SourceId, value: &Value) -> bool {
     field.ranking.is_some() && {
         let current = Claim::of_slot(field, current, has_pending(field, &current.value));
         compare(current, Claim::of(field, source, value)).is_gt()
@@ -110,7 +115,7 @@ fn claim_in_merge<'v>(field: &Field, slot: &'v Slot) -> Claim<'v> {
 /// It is refused whenever an upsert would be. But unlike an upsert it loses a tie, because its source may never
 /// have seen the record's value.
 pub(crate) fn in_echo(field: &Field, own: &Slot, offered: &Slot, was_sent_blank: bool) -> Contest {
-    if refuses(field, own, offered.source, &offered.value) {
+    if keeps_current_value(field, own, offered.source, &offered.value) {
         return Contest { takes_offer: false, is_tie: false };
     }
     let takes_offer =

@@ -193,7 +193,9 @@ impl Draft {
         let (Some(news), Some(slot)) = (reading.news(), self.record.slots.get(field.id)) else {
             return false;
         };
-        slot.value.is_empty() && has_pending(field, news) && survivorship::refuses(field, slot, source, news)
+        slot.value.is_empty()
+            && has_pending(field, news)
+            && survivorship::keeps_current_value(field, slot, source, news)
     }
 
     /// Rejects an entity whose pending reference is outranked by a blank. The reference enters the view, so that

@@ -209,7 +209,7 @@ impl<'a> Engine<'a> {
         let is_outranked = record
             .slots
             .get(field.id)
-            .is_some_and(|slot| survivorship::refuses(field, slot, replica.source, theirs));
+            .is_some_and(|slot| survivorship::keeps_current_value(field, slot, replica.source, theirs));
         let is_own = replica.link().is_some_and(|link| link.given.get(field.id) == Some(theirs));
         reading.meaning = match (echo, reading.news()) {
             (EchoKind::Edit, _) => return Ok(()),

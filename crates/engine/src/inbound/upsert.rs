@@ -124,6 +124,7 @@ impl<'a> Engine<'a> {
                 draft.conflicts.extend(conflict);
                 return Ok(false);
             }
+            // Such a blank erases nothing. But where a ranked reference is empty too, the source comes to agree with it.
             Meaning::NeverHeld if current.is_empty() => &Value::Empty,
             Meaning::NeverHeld | Meaning::Known => return Ok(false),
         };
@@ -154,8 +155,9 @@ impl<'a> Engine<'a> {
         let was_backed =
             draft.record.slots.get(field.id).is_some_and(|slot| slot.agreement.contains(&source));
         if let Some(slot) = draft.record.slots.get_mut(field.id) {
+            // The source now holds another value, so it no longer backs the record's, even if its own is refused.
             slot.agreement.retain(|&agreeing| agreeing != source);
-            if survivorship::refuses(field, slot, source, value) {
+            if survivorship::keeps_current_value(field, slot, source, value) {
                 draft.refuse(reading);
                 return Ok(false);
             }
@@ -239,7 +241,7 @@ impl<'a> Engine<'a> {
         let would_lose = record
             .slots
             .get(field.id)
-            .is_some_and(|slot| survivorship::refuses(field, slot, incoming.source.id, theirs));
+            .is_some_and(|slot| survivorship::keeps_current_value(field, slot, incoming.source.id, theirs));
         if would_lose {
             draft.rejected_fields.push(field.name.clone());
         } else if echo == EchoKind::Shortened || is_touched_since {

@@ -205,7 +205,7 @@ impl Engine<'_> {
         let would_lose = record
             .slots
             .get(field.id)
-            .is_some_and(|slot| survivorship::refuses(field, slot, source, divergence.theirs));
+            .is_some_and(|slot| survivorship::keeps_current_value(field, slot, source, divergence.theirs));
         if !is_to_list || would_lose && learned_from == LearnedFrom::Entity {
             return Ok(None);
         }

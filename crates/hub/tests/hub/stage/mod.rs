@@ -58,7 +58,11 @@ impl Step<'_> {
         let member = |word: String| match word.split_once('=') {
             None => ("id".into(), word.into()),
             Some((name, "")) => (name.into(), Json::Null),
-            Some((name, value)) if value.starts_with(['[', '{']) => (name.into(), value.parse().unwrap()),
+            Some((name, value)) if value.starts_with(['[', '{']) => {
+                let json =
+                    value.parse().unwrap_or_else(|_| panic!("{word} is not JSON. Quote it as in a shell"));
+                (name.into(), json)
+            }
             Some((name, value)) => (name.to_string(), Json::from(value)),
         };
         self.case
