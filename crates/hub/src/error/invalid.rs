@@ -60,6 +60,11 @@ pub enum Invalid {
     EmptyCriterion { criterion: &'static str },
     #[error("the query selects nothing in particular, so this would end-date every record. Narrow it")]
     UnnarrowedQuery,
+    #[error(
+        "the filter holds of all {records} live records, so nothing was end-dated. Correct it, or give the filter \
+         `true` if you mean to end them all"
+    )]
+    FilterSparesNothing { records: u64 },
     #[error("the query is for records that are end-dated already. Ask for the live ones")]
     AlreadyEndDated,
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
-use crosstie_engine::{Engine, Facts, Need, Record};
+use crosstie_engine::{Engine, Facts, Need, Record, Tally};
 use crosstie_model::{Domain, Expression, FieldType, RecordId};
 use crosstie_store::AuditEntry;
 
@@ -25,17 +25,28 @@ impl Stewardship<'_> {
         if !query.is_narrowed() {
             return Err(Invalid::UnnarrowedQuery.into());
         }
-        self.check_ids(query)?;
+        self.check_for_slips(query)?;
         act_on_each(self.repo.records(self.domain), query, "end_date", |engine, _, record| {
             Ok(engine.end_date(record.id)?)
         })
     }
 
-    fn check_ids(&self, query: &RecordQuery) -> Result<()> {
+    /// Refuses the mistakes that would end more than the caller meant.
+    fn check_for_slips(&self, query: &RecordQuery) -> Result<()> {
         query.check_size()?;
         let (mut tx, deployed) = self.repo.read(Need::Steward)?;
         check_none_is_merged(&mut tx, &deployed, query)?;
-        check_spared_targets_exist(&mut tx, deployed.domain(self.domain)?, query)
+        let domain = deployed.domain(self.domain)?;
+        // A filter that does not compile is reported when the query is run.
+        let Some(Ok(filter)) = query.expression().map(|text| Expression::over(domain, text)) else {
+            return Ok(());
+        };
+        check_spared_targets_exist(&mut tx, &filter)?;
+        if !filter.fields().is_empty() {
+            let selection = CompiledQuery::new(&mut tx, &deployed, self.domain, query)?;
+            check_some_record_is_spared(&mut tx, domain, &selection)?;
+        }
+        Ok(())
     }
 }
 
@@ -70,15 +81,7 @@ fn check_none_is_merged(
 }
 
 /// With a source's own ID or a typo, the filter `account != "A2"` spares nothing, and would end every contact.
-fn check_spared_targets_exist(
-    tx: &mut RepoTransaction<'_>,
-    domain: &Domain,
-    query: &RecordQuery,
-) -> Result<()> {
-    // A filter that does not compile is reported when the query is run.
-    let Some(Ok(filter)) = query.expression().map(|text| Expression::over(domain, text)) else {
-        return Ok(());
-    };
+fn check_spared_targets_exist(tx: &mut RepoTransaction<'_>, filter: &Expression) -> Result<()> {
     for (field, text) in filter.excluded_texts() {
         let FieldType::Reference(reference) = &field.kind else { continue };
         let is_exact = |id: &RecordId| Some(id.domain()) == reference.target && id.to_string() == text;
@@ -87,6 +90,23 @@ fn check_spared_targets_exist(
         }
     }
     Ok(())
+}
+
+/// In CEL, values of different types are simply unequal, so a slip such as `account != ["B"]` holds of every record.
+fn check_some_record_is_spared(
+    tx: &mut RepoTransaction<'_>,
+    domain: &Domain,
+    selection: &CompiledQuery,
+) -> Result<()> {
+    let mut records = 0;
+    selection.each_match(tx, None, |_| {
+        records += 1;
+        ControlFlow::Continue(())
+    })?;
+    match records > 1 && records == tx.ledger(domain.id)?.count(Tally::Live) {
+        true => Err(Invalid::FilterSparesNothing { records }.into()),
+        false => Ok(()),
+    }
 }
 
 /// Returns how many records it acted on. They are found in a snapshot, so that no writer waits for the search, and each

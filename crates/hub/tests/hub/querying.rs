@@ -193,6 +193,10 @@ fn a_filter_that_spares_the_children_of_no_record_ends_nothing() {
             assert_eq!(end_date(form.replace("ID", &id)).unwrap_err().facts()["value"], id, "{form}");
         }
     }
+    for slip in [format!("account != ['{spared}']"), "account != 0".into(), "string(account) != 'N0'".into()]
+    {
+        assert_eq!(end_date(slip).unwrap_err().facts()["records"], 2);
+    }
     assert_eq!(end_date("account == 'N0'".into()).unwrap(), 0);
     assert_eq!(end_date(format!("account != '{spared}'")).unwrap(), 1);
 }
