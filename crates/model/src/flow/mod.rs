@@ -3,6 +3,7 @@
 mod capabilities;
 mod connection;
 mod endpoint;
+mod key;
 mod path;
 mod schedule;
 mod template;
@@ -18,6 +19,7 @@ pub use endpoint::{
     Batch, Call, Deletions, Endpoint, EndpointKind, FileEndpoint, HttpEndpoint, Method, PageKind, Paging,
     Query, Signature, Since, SqlEndpoint, TimeFormat, Webhook,
 };
+pub use key::{join_key, split_key};
 pub use path::{Path, exact_id_in, id_in};
 pub use schedule::Schedule;
 pub use template::{BodyTemplate, Setting, TemplatePart, UrlTemplate};

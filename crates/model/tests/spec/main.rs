@@ -5,6 +5,7 @@ mod expressions;
 mod flows;
 mod formulas;
 mod groups;
+mod keys;
 mod model_file;
 mod problems;
 mod properties;
