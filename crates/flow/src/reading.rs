@@ -232,8 +232,8 @@ impl<'r> EndpointRead<'r> {
         if let Some(since) = &self.endpoint.since {
             let cursor = since
                 .field
-                .get(item)
-                .and_then(|value| Cursor::at(value, self.locale, now.after(since.overlap)));
+                .value(item)
+                .and_then(|value| Cursor::at(&value, self.locale, now.after(since.overlap)));
             let time = cursor.as_ref().map(Cursor::time);
             (self.order, self.last_time) = (self.order.with(self.last_time, time), time);
             if let Some(shortfall) = &mut self.shortfall

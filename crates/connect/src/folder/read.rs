@@ -146,7 +146,11 @@ impl FileConnector {
     }
 
     fn time_of(&self, row: &RawEntity) -> Option<Moment> {
-        let column = self.endpoint.modified.as_ref().map_or("_at", |path| path.as_str());
+        let column = match self.endpoint.modified.as_ref().map(|modified| (modified, modified.as_field())) {
+            Some((computed, None)) => return computed.moment(&row.to_json(), &self.needs.locale).ok()?,
+            Some((_, Some(column))) => column.as_str(),
+            None => "_at",
+        };
         self.needs.locale.moment(row.get(column)?.as_id()?)
     }
 

@@ -85,9 +85,9 @@ impl StoredPage {
 /// The digest includes the row's time of change. A row that has changed may have moved in the list, and no
 /// longer marks the same point.
 fn landmark(endpoint: &Endpoint, item: &Json) -> u64 {
-    let changed = endpoint.since.as_ref().and_then(|since| since.field.get(item));
+    let changed = endpoint.since.as_ref().and_then(|since| since.field.value(item));
     let text = match endpoint.id.id(item) {
-        Some(id) => format!("{id} {}", changed.unwrap_or(&Json::Null)),
+        Some(id) => format!("{id} {}", changed.unwrap_or_default()),
         None => item.to_string(),
     };
     xxh3_64(text.as_bytes())
@@ -139,10 +139,10 @@ impl Bookmark {
 
     /// Records a page that has brought these items.
     pub fn note(&mut self, client: &Client, endpoint: &Endpoint, page: Option<&PageAddress>, items: &[Json]) {
-        let times = || items.iter().filter_map(|item| endpoint.since.as_ref()?.field.get(item));
+        let times = || items.iter().filter_map(|item| endpoint.since.as_ref()?.field.value(item));
         if let Some((first, latest)) = times().next().zip(times().next_back()) {
-            let first = self.times.take().map_or_else(|| first.clone(), |[earlier, _]| earlier);
-            self.times = Some([first, latest.clone()]);
+            let first = self.times.take().map_or(first, |[earlier, _]| earlier);
+            self.times = Some([first, latest]);
         }
         let known: HashSet<_> = self.landmarks.iter().copied().collect();
         let before = self.landmarks.len();

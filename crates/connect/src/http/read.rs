@@ -227,6 +227,10 @@ impl HttpConnector {
         next: Option<&PageAddress>,
     ) -> Result<Request, Fault> {
         let page = if let Some(PageAddress::Value(value)) = next { Some(value) } else { None };
+        let send = self.endpoint.since.as_ref().and_then(|since| since.send.as_ref());
+        let sent = send.zip(since).map(|(send, since)| send.evaluate(&json!({"since": since}))).transpose();
+        let sent = sent.map_err(|error| Fault::Misconfigured(format!("for the send of since, {error}")))?;
+        let since = sent.as_ref().or(since);
         let mut request =
             self.client.request(&query.call, Values { write, named: &[("page", page), ("since", since)] })?;
         if let Some(PageAddress::Url(url)) = next {

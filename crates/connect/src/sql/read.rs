@@ -1,6 +1,6 @@
 //! Reads a table or a query, whole or from a time on.
 
-use std::time::Duration;
+use std::{ops::ControlFlow, time::Duration};
 
 use crosstie_model::{Moment, flow::id_in, shortened};
 use serde_json::Value as Json;
@@ -19,19 +19,34 @@ impl SqlConnector {
     pub(super) fn read_rows(&self, since: Option<&Json>, take: Take) -> Result<ReadSummary, SqlError> {
         let (database, mut select) = (&mut **self.database(), self.view.select());
         let mut summary = ReadSummary::default();
+        // The database cannot evaluate an expression, so with one it gives every row, and the old ones are left
+        // out here.
+        let mut computed_since = None;
         if let Some(settings) = &self.endpoint.since {
+            let (column, since) =
+                (settings.field.as_field().map(|column| column.as_str()), since.or(settings.start.as_ref()));
             // This is asked before the read. A transaction that ends in between is then in the read, and any
             // other is accounted for.
-            summary.open_since = self.open_since(database, settings.field.as_str())?;
-            if let Some(since) = since.or(settings.start.as_ref()) {
-                self.add_since(&mut select, settings.field.as_str(), since);
+            summary.open_since = self.open_since(database, column.unwrap_or_default())?;
+            match (column, since) {
+                (Some(column), Some(since)) => self.add_since(&mut select, column, since),
+                (None, Some(since)) => {
+                    computed_since =
+                        self.needs.locale.moment(&as_text(since)).map(|at| (&settings.field, at));
+                }
+                (_, None) => {}
             }
         }
+        let is_old = |row: &Json| {
+            computed_since.is_some_and(|(time, since)| {
+                time.moment(row, &self.needs.locale).is_ok_and(|at| at.is_some_and(|at| at < since))
+            })
+        };
         let mut has_begun = false;
         retry_on_conflict(|| {
             let read = self.view.read(database, &select, &mut |row| {
                 has_begun = true;
-                take(row)
+                if is_old(&row) { ControlFlow::Continue(()) } else { take(row) }
             });
             // Once rows have been given, a retry would give them again, so a conflict becomes an ordinary
             // error.

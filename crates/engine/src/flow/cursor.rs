@@ -182,7 +182,8 @@ mod tests {
         let locale = Locale::default();
         let overlap = Duration::from_secs(60);
         let since = Since {
-            field: Path::name("at"),
+            field: Path::name("at").into(),
+            send: None,
             param: None,
             overlap,
             start: None,

@@ -96,7 +96,7 @@ impl Mapper<'_> {
     /// When the row last changed, by its system's clock.
     pub fn changed(&self, endpoint: &Endpoint, row: &Json) -> Option<Moment> {
         let field = endpoint.modified.as_ref().or(endpoint.since.as_ref().map(|since| &since.field))?;
-        self.source.locale.moment(field.id(row)?)
+        field.moment(row, &self.source.locale).ok()?
     }
 
     fn is_same_id(&self, first: &str, second: &str) -> bool {
@@ -127,9 +127,8 @@ impl Mapper<'_> {
         members.push(("id".into(), Raw::Text(id.into())));
         members.push((Via::DIRECTIVE.into(), Raw::Text(via.code().into())));
         if let Some(modified) = &endpoint.modified
-            && let Some(text) = modified.id(row)
+            && let Some(at) = modified.moment(row, &self.source.locale)?
         {
-            let at = self.source.locale.moment(text).ok_or_else(|| format!("`{modified}` is not a time"))?;
             members.push(("_at".into(), Raw::Text(at.to_string().into())));
         }
         Ok(RawEntity(members))
@@ -200,10 +199,13 @@ impl Mapper<'_> {
     /// The time of change and the values of a row, as its system has stored them. Fields that cannot be mapped are
     /// left out.
     pub fn stored(&self, row: &Json) -> (Option<Moment>, RawEntity) {
-        let modified = self.flow.with.modified.as_ref().and_then(|modified| modified.id(row));
+        let modified = self.flow.with.modified.as_ref();
         let fields =
             self.flow.fields.iter().filter_map(|mapping| self.field(mapping, row, false).ok().flatten());
-        (modified.and_then(|text| self.source.locale.moment(text)), RawEntity(fields.collect()))
+        (
+            modified.and_then(|modified| modified.moment(row, &self.source.locale).ok()?),
+            RawEntity(fields.collect()),
+        )
     }
 }
 

@@ -52,11 +52,8 @@ pub fn modified_at(
     locale: &Locale,
     now: Moment,
 ) -> Result<Option<Moment>, String> {
-    let Some((path, text)) = flow.from.modified.as_ref().and_then(|path| Some((path, path.id(item)?))) else {
-        return Ok(None);
-    };
-    let at = locale.moment(text).ok_or_else(|| format!("`{path}` is not a time"))?;
-    Ok(Some(at).filter(|&at| at <= now.after(CLOCK_TOLERANCE)))
+    let Some(modified) = &flow.from.modified else { return Ok(None) };
+    Ok(modified.moment(item, locale)?.filter(|&at| at <= now.after(CLOCK_TOLERANCE)))
 }
 
 impl ItemVersions {
@@ -64,7 +61,8 @@ impl ItemVersions {
     pub fn is_newer_than(&self, flow: &DirectFlow, item: &Json, at: Moment, locale: &Locale) -> bool {
         // When summer time ends, 02:30 comes twice. A time without a zone is parsed as the first, but may be the
         // second.
-        let text = flow.from.modified.as_ref().and_then(|path| path.id(item)).unwrap_or_default();
+        let value = flow.from.modified.as_ref().and_then(|modified| modified.value(item));
+        let text = value.as_ref().and_then(crosstie_model::flow::id_in).unwrap_or_default();
         let is_local = text.parse::<Moment>().is_err() && text.parse::<f64>().is_err();
         let latest = || if is_local { at.after(repeated_after(at, locale)) } else { at };
         self.modified.is_some_and(|taken| at < taken && latest() < taken)
@@ -167,7 +165,8 @@ impl FieldSelection {
         if !is_reversed || subject.filter == Filter::NotExistOnly {
             return None;
         }
-        let own = [Some(&writer.to.id), writer.to.key_field.as_ref(), reader.from.modified.as_ref()];
+        let modified = reader.from.modified.as_ref().and_then(|modified| modified.as_field());
+        let own = [Some(&writer.to.id), writer.to.key_field.as_ref(), modified];
         let read = || reader.map.iter().flatten().flat_map(|(_, formula)| Formula::variables(formula));
         let mut fields: Vec<Path> = match (&writer.map, &reader.map) {
             (None, None) => return Some(Self::AllBut(own.into_iter().flatten().cloned().collect())),

@@ -17,6 +17,7 @@ use cel::{
 };
 
 use super::{
+    functions::ADDED,
     pattern,
     rewrite::{CallResult, answer, call_library, children, node, wrap},
 };
@@ -171,7 +172,7 @@ fn instrument_within(tree: &mut IdedExpr) -> bool {
             false
         }
         Expr::Call(call) => {
-            let is_function = call.func_name.starts_with(char::is_alphabetic);
+            let is_function = call.func_name.starts_with(char::is_alphabetic) || call.func_name == ADDED;
             redirect_if_costly(call);
             is_function
         }

@@ -10,7 +10,7 @@ use cel::{
 use regex::{Captures, Regex};
 
 use super::{
-    Expression, NumberMode, context,
+    Expression, NumberMode, context, functions,
     rewrite::{children, rewritten},
     without_panic,
 };
@@ -159,6 +159,10 @@ impl<'f> NameChecker<'f> {
             }
             Expr::Call(call) => {
                 unescape(&mut call.func_name);
+                if let Err(usage) = functions::resolve(call) {
+                    self.note(CompileError::Syntax(usage));
+                    return None;
+                }
                 if !is_function(call) {
                     self.note(CompileError::UnknownFunction(call.func_name.clone()));
                 }

@@ -67,6 +67,10 @@ impl Formula {
         Self { text: path.to_string(), variables: vec![path.root().into()], uses, body: Body::Field(path) }
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub(crate) fn number_variables(&self) -> Vec<String> {
         self.uses.numbers.clone()
     }
@@ -181,7 +185,7 @@ fn note_numbers(node: &mut IdedExpr, numbers: &mut Vec<String>) {
     children(node).into_iter().for_each(|child| note_numbers(child, numbers));
 }
 
-fn to_cel(value: &Json) -> Cel {
+pub(super) fn to_cel(value: &Json) -> Cel {
     match value {
         Json::Null => Cel::Null,
         Json::Bool(value) => Cel::Bool(*value),
@@ -211,6 +215,7 @@ pub(super) fn to_json(value: &Cel) -> Option<Json> {
         Cel::Float(number) => Number::from_f64(*number)?.into(),
         Cel::Opaque(_) => number::digits(value)?.parse::<Number>().ok()?.into(),
         Cel::String(text) => text.as_str().into(),
+        Cel::Bytes(bytes) => std::str::from_utf8(bytes).ok()?.into(),
         Cel::Timestamp(at) => crate::Moment(at.timestamp_micros()).to_string().into(),
         Cel::List(items) => items.iter().map(to_json).collect::<Option<_>>()?,
         Cel::Map(map) => {

@@ -1,15 +1,18 @@
 //! CEL expressions whose variables are a domain's fields.
 //!
 //! `compile` parses and checks one, `rewrite` and `number` correct the CEL library's arithmetic and times,
-//! and `budget` limits its cost. `formula` has the expressions of flows.
+//! and `budget` limits its cost. `functions` and `times` add to its functions. `formula` has the expressions of
+//! flows.
 
 mod budget;
 mod compile;
 mod filter;
 mod formula;
+mod functions;
 mod number;
 mod pattern;
 mod rewrite;
+mod times;
 
 use std::{
     collections::HashMap,
@@ -149,6 +152,7 @@ fn context() -> Context<'static, 'static> {
         functions.add_extension(cel::extensions::strings).expect("the extension is added once");
         functions.add_extension(rewrite::declare).expect("the extension is added once");
         functions.add_extension(budget::declare).expect("the extension is added once");
+        functions.add_extension(self::functions::declare).expect("the extension is added once");
         Arc::new(functions)
     });
     Context::with_env(Arc::clone(&FUNCTIONS))

@@ -96,7 +96,7 @@ fn parse(text: &str) -> Option<BigRational> {
 }
 
 /// Parses only what CEL's `double()` would, so `1,000` is no number.
-fn parse_plain(text: &str) -> Option<BigRational> {
+pub(super) fn parse_plain(text: &str) -> Option<BigRational> {
     text.trim().parse::<f64>().ok().and_then(|_| parse(text.trim()))
 }
 
@@ -107,7 +107,7 @@ fn fraction(value: &Cel) -> Option<&BigRational> {
 
 /// Returns the exact value of a number, and charges the budget by the square of its length, as the work on it
 /// grows. If that spends the budget, the next charge reports it.
-fn exact(value: &Cel) -> Option<BigRational> {
+pub(super) fn exact(value: &Cel) -> Option<BigRational> {
     let number = match value {
         Cel::Int(whole) => Some(BigInt::from(*whole).into()),
         Cel::UInt(whole) => Some(BigInt::from(*whole).into()),

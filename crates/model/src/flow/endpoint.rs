@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::{BodyTemplate, Connection, Path, Setting, UrlTemplate};
+use super::{BodyTemplate, ChangeTime, Connection, Path, Setting, UrlTemplate};
 use crate::{ExpressionError, Formula, locale::DecimalSeparator};
 
 /// One table, API collection or set of files.
@@ -17,7 +17,7 @@ pub struct Endpoint {
     pub has_explicit_id: bool,
     /// The field in which a row keeps the other side's ID, which is called its key.
     pub key_field: Option<Path>,
-    pub modified: Option<Path>,
+    pub modified: Option<ChangeTime>,
     /// A field that a row lacks is empty, rather than unknown.
     pub omits_empty: bool,
     pub deleted: Option<Formula>,
@@ -44,7 +44,7 @@ pub struct Deletions(pub Endpoint);
 
 #[derive(Clone, Debug)]
 pub struct Since {
-    pub field: Path,
+    pub field: ChangeTime,
     /// The query parameter that carries the time, where the call has no `{since}`.
     pub param: Option<String>,
     pub overlap: Duration,
@@ -52,6 +52,8 @@ pub struct Since {
     pub start: Option<Json>,
     /// Without it, the time is sent in the format in which the system wrote it.
     pub format: Option<TimeFormat>,
+    /// Makes what an HTTP read sends from the variable `since`, which is the time in that format.
+    pub send: Option<Formula>,
     /// The list is sorted by `field`.
     pub is_oldest_first: bool,
 }
@@ -252,18 +254,19 @@ impl HttpEndpoint {
 impl Endpoint {
     /// Returns `names` and the fields that the endpoint's own settings read, each once.
     pub fn fields_read<'n>(&'n self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
-        let own = [self.modified.as_ref(), self.since.as_ref().map(|since| &since.field)]
-            .into_iter()
-            .flatten()
-            .map(Path::root);
-        let formulas = self.deleted.iter().chain(&self.merged_into);
-        distinct(names.chain(own).chain(formulas.flat_map(Formula::variables)))
+        distinct(names.chain(self.formulas().flat_map(Formula::variables)))
+    }
+
+    /// What the endpoint's own settings compute from a row.
+    fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        let times = self.modified.iter().chain(self.since.as_ref().map(|since| &since.field));
+        times.map(ChangeTime::formula).chain(&self.deleted).chain(&self.merged_into)
     }
 
     /// Whether one of these formulas, or of the endpoint's own, uses the whole `item` and so may read any
     /// field.
     pub fn reads_any_field<'f>(&'f self, formulas: impl Iterator<Item = &'f Formula>) -> bool {
-        formulas.chain(&self.deleted).chain(&self.merged_into).any(Formula::names_whole_item)
+        formulas.chain(self.formulas()).any(Formula::names_whole_item)
     }
 
     /// Returns `names` and the fields that `deactivate` and `reactivate` write, each once.

@@ -1,6 +1,7 @@
 //! Connections and flows once they have been checked. The flow runner and the connectors work from these.
 
 mod capabilities;
+mod change_time;
 mod connection;
 mod endpoint;
 mod key;
@@ -11,6 +12,7 @@ mod template;
 use std::time::Duration;
 
 pub use capabilities::Capabilities;
+pub use change_time::ChangeTime;
 pub use connection::{
     Auth, BodyEncoding, ClientAuth, Connection, ConnectionKind, Http, Jwt, JwtAlgorithm, JwtUse, OAuth1,
     OAuth1Algorithm, OAuth2, QuoteEscape,

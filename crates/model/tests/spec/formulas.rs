@@ -76,6 +76,74 @@ fn time_functions_follow_the_specification() {
 }
 
 #[test]
+fn text_is_replaced_by_pattern_and_encoded() {
+    let item = r#"{"phone": "+1 (555) 010-99", "name": "Ådne, Bo?>>", "regex": "a-b", "none": null}"#;
+    for (expression, expected) in [
+        ("regex.replace(phone, '[^0-9]', '')", r#""155501099""#),
+        (r"regex.replace(name, r'^(\pL+), (\pL+)(!)?.*', r'\2\3 \\ $1 \1')", r#""Bo \\ $1 Ådne""#),
+        ("regex.replace('åb', '', '.')", r#"".å.b.""#),
+        ("regex.replace('-', '+')", r#""a+b""#),
+        ("[base64.encode(name), base64.encodeUrl(name)]", r#"["w4VkbmUsIEJvPz4+","w4VkbmUsIEJvPz4-"]"#),
+        ("[string(base64.decodeUrl('w4VkbmUsIEJvPz4-')), base64.decode('YQ')]", r#"["Ådne, Bo?>>","a"]"#),
+        ("json.encode([['a', '>=', 1.5], {'b': none}])", r#""[[\"a\",\">=\",1.5],{\"b\":null}]""#),
+        ("json.decode('{\"a\": [1, 2]}').a[1] * 2", "4"),
+        ("[regex.replace(none, 'a', 'b'), base64.encode(none), time.fromParts(none)]", "[null,null,null]"),
+    ] {
+        assert_eq!(evaluate(expression, item).as_deref(), Ok(expected), "{expression}");
+    }
+    for (expression, cause) in [
+        ("regex.replace(phone, '(', '')", "not a valid regex"),
+        (r"regex.replace(phone, '5', r'\1')", "no group 1"),
+        (r"regex.replace(phone, '5', r'\n')", "a backslash needs"),
+        ("regex.replace(1, '1', '')", "it needs text"),
+        ("base64.decode(name)", "not base64"),
+        ("base64.decode('/w==')", "JSON cannot hold"),
+        ("json.decode(name)", "not JSON"),
+    ] {
+        let error = evaluate(expression, item).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_replacement_cannot_outgrow_the_budget() {
+    let item = json!({"text": "A".repeat(100_000)}).to_string();
+    for expression in ["regex.replace(text, 'A', text)", "regex.replace(text, '.*[^A-Z]|[A-Z]', '')"] {
+        assert!(evaluate(expression, &item).unwrap_err().contains("over the limit"), "{expression}");
+    }
+    assert_eq!(evaluate("regex.replace(text, 'A', '')", &item).as_deref(), Ok("\"\""));
+}
+
+#[test]
+fn times_are_made_from_counts_and_parts() {
+    let item = r#"{"at": {"type": "datetime", "year": 2024, "month": 2, "day": 29, "second": 7, "microsecond": 50}}"#;
+    for (expression, expected) in [
+        ("time.fromEpoch(1738384200250, 'milliseconds')", r#""2025-02-01T04:30:00.25Z""#),
+        ("time.fromEpoch('-0.5', 'seconds')", r#""1969-12-31T23:59:59.5Z""#),
+        ("time.fromEpoch(1738384200123456789, 'nanoseconds')", r#""2025-02-01T04:30:00.123456Z""#),
+        ("time.toEpoch('1969-12-31T23:59:59.5Z', 'seconds')", "-1"),
+        ("time.toEpoch(time.fromParts(at), 'microseconds')", "1709164807000050"),
+        (
+            "time.latest([null, '2024-02-29T01:00:00+02:00', time.fromParts(at)])",
+            r#""2024-02-29T00:00:07.00005Z""#,
+        ),
+        ("time.latest([null])", "null"),
+    ] {
+        assert_eq!(evaluate(expression, item).as_deref(), Ok(expected), "{expression}");
+    }
+    for (expression, cause) in [
+        ("time.fromEpoch(1738384200250, 'seconds')", "years 0 to 9999"),
+        ("time.fromEpoch(1, 'ms')", "must be one of seconds"),
+        ("time.fromParts({'year': 2023, 'month': 2, 'day': 29})", "no such time"),
+        ("time.fromParts({'year': 2023, 'month': 2})", "it has no day"),
+        ("time.toEpoch('soon', 'seconds')", "neither a timestamp"),
+    ] {
+        let error = evaluate(expression, item).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
 fn cents_survive_the_way_to_a_price_and_back() {
     crosstie_testkit::for_all(200, any::<i64>(), |cents| {
         let price = evaluate("cents / 100", &format!("{{\"cents\": {cents}}}")).unwrap();

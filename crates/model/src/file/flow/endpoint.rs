@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::{Connections, http, values::json, vocabulary};
 use crate::{
-    Locale, Moment,
+    Formula, Locale, Moment,
     file::{
         reader::{Options, Reader, YamlValue},
         vocabulary::SEPARATORS,
     },
     flow::{
-        Connection, ConnectionKind, Deletions, Endpoint, EndpointKind, FileEndpoint, HttpEndpoint, Method,
-        Path, Since, SqlEndpoint, TimeFormat,
+        ChangeTime, Connection, ConnectionKind, Deletions, Endpoint, EndpointKind, FileEndpoint,
+        HttpEndpoint, Method, Path, Since, SqlEndpoint, TimeFormat,
     },
     names::quoted,
 };
@@ -102,7 +102,7 @@ pub(super) fn read(
         id: reader.optional(&options, "id", field).unwrap_or_else(|| Path::name("id")),
         has_explicit_id: options.get("id").is_some(),
         key_field: reader.optional(&options, "key_field", field),
-        modified: reader.optional(&options, "modified", field),
+        modified: reader.optional(&options, "modified", |reader, yaml| change_time(reader, yaml, is_nested)),
         omits_empty: reader.flag(&options, "omits_empty").unwrap_or(false),
         deleted: reader.optional(&options, "deleted", Reader::formula),
         merged_into: reader.optional(&options, "merged_into", Reader::formula),
@@ -218,19 +218,42 @@ fn since(reader: &mut Reader, yaml: &YamlValue, kind: &EndpointKind, is_nested: 
             _ = reader.need(yaml, &options, "start", "1970-01-01T00:00:00Z")
         }
         Some(_) => _ = reader.need(yaml, &options, "param", "updated_since"),
-        None => reader.forbid(&options, &["param"], "here"),
+        None => reader.forbid(&options, &["param", "send"], "here"),
     }
 
     Some(Since {
         param: reader.optional(&options, "param", Reader::string),
         overlap: reader.optional(&options, "overlap", Reader::duration).unwrap_or(DEFAULT_OVERLAP),
         format: reader.optional(&options, "format", time_format),
+        send: reader.optional(&options, "send", sent_since),
         is_oldest_first: reader.flag(&options, "oldest_first").unwrap_or(false),
         start: options.get("start").map(|yaml| json(yaml.node)),
         field: reader.required((yaml, &options), ("field", "updated_at"), |reader, yaml| {
-            their_field(reader, yaml, is_nested)
+            change_time(reader, yaml, is_nested)
         })?,
     })
+}
+
+/// Text with a call or a condition in it is an expression, and any other is a field's name.
+fn change_time(reader: &mut Reader, yaml: &YamlValue, is_nested: bool) -> Option<ChangeTime> {
+    let text = reader.text(yaml)?;
+    // A column may be called `Changed (UTC)`, which is no valid expression.
+    let is_column = || !is_nested && Formula::compile(text).is_err();
+    if !text.contains(['(', '?'])
+        || text.starts_with(['$', '[']) && Path::parse(text).is_some()
+        || is_column()
+    {
+        return their_field(reader, yaml, is_nested).map(ChangeTime::from);
+    }
+    reader.formula(yaml).map(ChangeTime)
+}
+
+fn sent_since(reader: &mut Reader, yaml: &YamlValue) -> Option<Formula> {
+    let formula = reader.formula(yaml)?;
+    if let Some(other) = formula.variables().find(|name| *name != "since") {
+        reader.error(yaml, format!("send cannot use {}", quoted(other)), "Its only variable is since.");
+    }
+    Some(formula)
 }
 
 fn time_format(reader: &mut Reader, yaml: &YamlValue) -> Option<TimeFormat> {

@@ -482,8 +482,8 @@ pub static ENDPOINT: Section = Section {
         key(
             "modified",
             Shape::Text,
-            "This field holds the time at which a row last changed. It tells an old version of a row from a \
-             new one.",
+            "This field, or this expression of the row, gives the time at which a row last changed. It tells \
+             an old version of a row from a new one.",
         ),
         key(
             "omits_empty",
@@ -721,7 +721,7 @@ pub static SINCE: Section = Section {
     short_form: None,
     manual: &[FLOWS],
     keys: &[
-        key("field", Shape::Text, "This field holds the time at which a row last changed.").required(),
+        key("field", Shape::Text, "This field, or this expression of the row, gives the time at which a row last changed.").required(),
         key(
             "param",
             Shape::Text,
@@ -741,6 +741,12 @@ pub static SINCE: Section = Section {
              pattern such as `\"%Y-%m-%d %H:%M:%S\"`.",
         )
         .default("the format in which the system wrote the time"),
+        key(
+            "send",
+            Shape::Expression,
+            "An HTTP read sends the value of this expression. Its variable `since` is the time, in that format.",
+        )
+        .default("`since`"),
         key(
             "start",
             Shape::Scalar("a time, as the system writes it"),
