@@ -70,7 +70,7 @@ fn of_hub_flow(flow: &HubFlow, domain: &Domain) -> ColumnUse {
     for mapping in &flow.fields {
         numbers.extend(mapping.inbound.iter().flat_map(Formula::number_variables));
         let kind = domain.field_named(&mapping.field).map(|field| &field.kind);
-        if matches!(kind, Some(FieldType::Integer | FieldType::Decimal)) {
+        if matches!(kind, Some(FieldType::Integer | FieldType::Decimal)) && mapping.codes.is_none() {
             numbers.extend(mapping.inbound.iter().flat_map(Formula::copied_variables));
             numbers.extend(mapping.outbound.iter().map(|(column, _)| column.root().to_owned()));
         }
@@ -101,7 +101,7 @@ fn of_direct_flow(flow: &DirectFlow) -> ColumnUse {
         }
     };
     let reads_any_column =
-        flow.map.as_ref().is_none_or(|map| map.iter().any(|(_, formula)| formula.names_whole_item()));
+        flow.map.is_none() || flow.names_parent() || flow.formulas().any(Formula::names_whole_item);
     ColumnUse {
         key: flow.key_fields().into_iter().cloned().collect(),
         id_key: None,
@@ -132,7 +132,7 @@ impl HubFlow {
     /// The later would erase the earlier. They cannot be combined either, because an update carries only the
     /// fields that changed.
     pub fn overlapping_outputs(&self) -> Option<String> {
-        let outputs: Vec<_> = (self.fields.iter())
+        let outputs: Vec<_> = (self.fields.iter().filter(|mapping| mapping.rows.is_none()))
             .flat_map(|mapping| mapping.outbound.iter().map(move |(path, out)| (&mapping.field, path, out)))
             .collect();
         let overlap = |one: &Path, other: &Path| {

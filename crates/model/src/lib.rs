@@ -23,6 +23,7 @@ mod pattern;
 mod placeholders;
 mod plan;
 mod problem;
+mod projection;
 mod subscription;
 mod text;
 mod time;
@@ -53,6 +54,7 @@ pub use pattern::Pattern;
 pub use placeholders::Placeholders;
 pub use plan::{ChangedKey, DomainChange, Edit, FieldChange, Impact, ModelChange, ModelDiff};
 pub use problem::{FileLocation, ModelErrors, ModelProblem};
+pub use projection::Projection;
 pub use subscription::{
     ChangeKind, EventType, Import, ImportAction, ImportKind, ImportedField, RemoteHub, Strategy, Subscription,
 };

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use crate::{
-    Approval, DomainAlias, DomainId, Expression, ExpressionError, FieldAlias, FieldId, LearnedRule, Locale,
-    Numbering, Pattern, Placeholders, QualityRule, Retention, ScoreThresholds, SourceId, Subscription, Tag,
-    Text, Value,
+    Approval, DomainAlias, DomainId, Expression, ExpressionError, FieldAlias, FieldId, Fields, LearnedRule,
+    Locale, Numbering, Pattern, Placeholders, Projection, QualityRule, Retention, ScoreThresholds, SourceId,
+    Subscription, Tag, Text, Value,
     flow::{Connection, Flow, HubFlow},
 };
 
@@ -392,6 +392,8 @@ pub struct Source {
     pub locale: Locale,
     pub channel: Option<Channel>,
     pub approval: Approval,
+    /// The fields that its flow cannot store as they are, because of `values`, a `default` or unmapped members.
+    pub projections: Fields<Projection>,
     /// Its entities are a publisher's records.
     pub is_subscription: bool,
 }
@@ -417,6 +419,7 @@ impl Source {
             locale,
             channel,
             approval,
+            projections: Fields::default(),
             is_subscription: false,
         }
     }

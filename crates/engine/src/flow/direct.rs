@@ -4,12 +4,12 @@
 
 use crosstie_model::{
     Formula, Text,
-    flow::{CrossReference, DirectFlow, Filter, id_in},
+    flow::{ChildMap, CrossReference, DirectFlow, Filter, id_in},
     shortened,
 };
-use serde_json::{Map, Value as Json};
+use serde_json::{Map, Value as Json, json};
 
-use super::{Message, digest_of};
+use super::{Message, conversion::add_rows, digest_of};
 use crate::{Digest, RequestKey};
 
 const SET_ASIDE: &str = "set-aside:";
@@ -263,8 +263,53 @@ fn payload(flow: &DirectFlow, item: &Json) -> Result<Json, String> {
     for (field, formula) in map {
         field.set(&mut payload, formula.evaluate(item).map_err(|error| format!("for `{field}`, {error}"))?);
     }
+    for rows in &flow.child_maps {
+        let made = child_rows(rows, item)
+            .map_err(|reason| format!("for `{}`, {reason}", rows.children.trim_end_matches("[]")))?;
+        made.into_iter().for_each(|made| add_rows(&mut payload, &rows.children, made));
+    }
     for name in flow.added_fields() {
         item.get(name).into_iter().for_each(|id| payload[name] = id.clone());
     }
     Ok(payload)
+}
+
+/// The rows that an item should have. None if the item lacks the list, as a webhook's may, so that its rows are left
+/// alone.
+fn child_rows(rows: &ChildMap, item: &Json) -> Result<Option<Vec<Json>>, String> {
+    let elements = match rows
+        .each
+        .as_ref()
+        .map(|each| each.evaluate_if_present(item))
+        .transpose()
+        .map_err(|error| error.0)?
+    {
+        None => vec![item.clone()],
+        Some(None) => return Ok(None),
+        Some(Some(Json::Null)) => Vec::new(),
+        Some(Some(Json::Array(elements))) => elements,
+        // A file's cell, or a text column, holds a list as JSON.
+        Some(Some(Json::String(text))) if let Ok(Json::Array(elements)) = text.parse() => elements,
+        Some(Some(other)) => {
+            return Err(format!("each gives {}, which is no list", shortened(&other.to_string(), 100)));
+        }
+    };
+    let names_parent =
+        rows.map.iter().any(|(_, formula)| formula.variables().any(|name| name == ChildMap::PARENT));
+    // One copy of the item serves every element, since an order may have thousands of lines.
+    let mut parent = if names_parent { item.clone() } else { Json::Null };
+    let row_of = |(index, element): (usize, Json)| {
+        let mut scope = if element.is_object() { element } else { json!({ChildMap::VALUE: element}) };
+        if names_parent {
+            scope[ChildMap::PARENT] = parent.take();
+        }
+        let mut row = Json::from(Map::new());
+        for (field, formula) in &rows.map {
+            let failed = |error| format!("in `{field}` of element {}, {error}", index + 1);
+            field.set(&mut row, formula.evaluate(&scope).map_err(failed)?);
+        }
+        parent = scope[ChildMap::PARENT].take();
+        Ok(row)
+    };
+    elements.into_iter().enumerate().map(row_of).collect::<Result<_, _>>().map(Some)
 }

@@ -1,12 +1,13 @@
 //! Applies a hub flow's `fields`: turns a system's rows into entities, and the hub's requests into payloads.
 
 use crosstie_model::{
-    Domain, EntityOp, Field, FieldType, Moment, Raw, RawEntity, RecordId, Source, Text,
+    Domain, EntityOp, Moment, Raw, RawEntity, RecordId, Source, Text,
     flow::{Endpoint, FieldMapping, HubFlow, Path, id_in},
     shortened,
 };
 use serde_json::{Map, Value as Json};
 
+use super::conversion::{Conversion, Unreadable};
 use crate::Via;
 
 #[derive(Clone, Copy)]
@@ -26,8 +27,12 @@ impl Mapper<'_> {
         let is_deleted = survivor.is_some() || with.is_deleted(row).map_err(|error| error.0)?;
         for mapping in &self.flow.fields {
             match self.field(mapping, row, with.omits_empty) {
+                Ok(field) => entity.0.extend(field),
                 Err(_) if is_deleted => {}
-                field => entity.0.extend(field?),
+                Err(Unreadable::UnknownCode(code)) => {
+                    entity.0.push((mapping.field.clone(), Raw::unknown_code(&code)))
+                }
+                Err(Unreadable::Failed(cause)) => return Err(format!("for `{}`, {cause}", mapping.field)),
             }
         }
         entity.0.extend(self.named_record(row));
@@ -134,66 +139,66 @@ impl Mapper<'_> {
         Ok(RawEntity(members))
     }
 
+    fn conversion<'c>(&'c self, mapping: &'c FieldMapping) -> Option<Conversion<'c>> {
+        let field = self.domain.field_named(&mapping.field)?;
+        Some(Conversion {
+            field,
+            mapping,
+            endpoint: &self.flow.with,
+            locale: &self.source.locale,
+            is_list: field.list,
+        })
+    }
+
     fn field(
         &self,
         mapping: &FieldMapping,
         row: &Json,
         absent_is_empty: bool,
-    ) -> Result<Option<(Text, Raw)>, String> {
-        let Some(inbound) = &mapping.inbound else { return Ok(None) };
-        let value =
-            if absent_is_empty { inbound.evaluate(row).map(Some) } else { inbound.evaluate_if_present(row) };
-        let value = value.map_err(|error| format!("for `{}`, {error}", mapping.field))?;
-        // A SQL column holds a list or a group as JSON text.
-        let is_nested = |field: &Field| field.list || !field.members().is_empty();
-        let kind_in_table = || {
-            let field = self.domain.field_named(&mapping.field).filter(|field| !is_nested(field));
-            field.filter(|_| self.flow.with.capabilities().has_typed_columns).map(|field| &field.kind)
-        };
-        let unpack = |value: Json| match value.as_str().filter(|text| text.starts_with(['[', '{'])) {
-            // One table may keep a flag as 0 or 1, and another as a boolean. This is only for SQL, since an API's
-            // `false` may mean "empty".
-            None if let Some(flag) =
-                value.as_bool().filter(|_| matches!(kind_in_table(), Some(FieldType::Integer))) =>
-            {
-                i64::from(flag).into()
-            }
-            // A text that was written to a `json` column is read back as an object or a list.
-            None if (value.is_object() || value.is_array())
-                && matches!(kind_in_table(), Some(FieldType::Text { .. })) =>
-            {
-                value.to_string().into()
-            }
-            Some(text) if self.domain.field_named(&mapping.field).is_some_and(is_nested) => {
-                text.parse().unwrap_or(value)
-            }
-            _ => value,
-        };
-        Ok(value.map(|value| (mapping.field.clone(), unpack(value).into())))
+    ) -> Result<Option<(Text, Raw)>, Unreadable> {
+        let Some(conversion) = self.conversion(mapping) else { return Ok(None) };
+        Ok(conversion.read(row, absent_is_empty)?.map(|value| (mapping.field.clone(), value.into())))
     }
 
     /// The body to send for a request's fields, in the system's own field names.
     pub fn payload(&self, fields: &Json) -> Result<Json, String> {
-        let mut payload = Json::from(Map::with_capacity(self.flow.fields.len() + 1));
-        for mapping in self.flow.fields.iter().filter(|mapping| fields.get(mapping.field.as_str()).is_some())
+        self.payload_over(fields, None, Json::from(Map::with_capacity(self.flow.fields.len() + 1)))
+    }
+
+    /// The same payload, but with the row's own spelling of each code and child that already means the right thing.
+    pub fn respelt(&self, fields: &Json, row: &Json, mut payload: Json) -> Result<Json, String> {
+        if let Some(members) = payload.as_object_mut() {
+            members.retain(|name, _| self.flow.with.children_named(name).is_none());
+        }
+        self.payload_over(fields, Some(row), payload)
+    }
+
+    fn payload_over(&self, fields: &Json, row: Option<&Json>, mut payload: Json) -> Result<Json, String> {
+        let given = self.flow.fields.iter().filter(|mapping| fields.get(mapping.field.as_str()).is_some());
+        let has_spellings = |mapping: &&FieldMapping| mapping.codes.is_some() || mapping.rows.is_some();
+        for conversion in given
+            .filter(|mapping| row.is_none() || has_spellings(mapping))
+            .filter_map(|mapping| self.conversion(mapping))
         {
-            for (theirs, formula) in &mapping.outbound {
-                theirs.set(
-                    &mut payload,
-                    formula.evaluate(fields).map_err(|error| format!("for `{theirs}`, {error}"))?,
-                );
-            }
+            conversion.write(fields, row, &mut payload)?;
         }
         Ok(payload)
     }
 
-    /// The values that `out` gives for empty fields. A create's request leaves empty fields out, so these are added
-    /// to its payload. An expression that fails on null gives no default.
+    /// What a new row gets where its payload has nothing: `on_create`, and what `default` and `out` give for empty
+    /// fields, which a create's request leaves out. An expression that fails on null gives nothing.
     pub fn defaults(&self) -> Vec<(Path, Json)> {
-        let outbound = self.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
-        let values = outbound
-            .filter_map(|(theirs, formula)| Some((theirs.clone(), formula.evaluate(&Json::Null).ok()?)));
-        values.filter(|(_, value)| !value.is_null()).collect()
+        let mut defaults = self.flow.with.on_create.clone();
+        for mapping in self.flow.fields.iter().filter(|mapping| mapping.rows.is_none()) {
+            for (theirs, formula) in &mapping.outbound {
+                let value = formula.evaluate(&Json::Null).ok().filter(|value| !value.is_null());
+                let value = value.or_else(|| mapping.default.clone());
+                if defaults.iter().all(|(given, _)| given != theirs) {
+                    defaults.extend(value.map(|value| (theirs.clone(), value)));
+                }
+            }
+        }
+        defaults
     }
 
     /// The time of change and the values of a row, as its system has stored them. Fields that cannot be mapped are

@@ -14,6 +14,7 @@
 
 mod absence;
 mod answer;
+mod conversion;
 mod creates;
 mod cursor;
 

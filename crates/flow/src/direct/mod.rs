@@ -60,8 +60,12 @@ impl<'f> DirectFlowRun<'f> {
         let connector =
             open(&job.store, &flow.to, Needs { written: Some(written), locale, ..Needs::default() })?;
         origin.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
-        let destination =
-            Destination { endpoint: &flow.to, connector, is_mirror: false, defaults: Vec::new() };
+        let destination = Destination {
+            endpoint: &flow.to,
+            connector,
+            is_mirror: false,
+            defaults: flow.to.on_create.clone(),
+        };
         Ok(Self {
             flow,
             origin,
@@ -214,12 +218,12 @@ fn open_origin(
     }
     // A table is asked only for the columns that the flow names, where that is safe. It is not without a subject,
     // since an item's key may then be a digest of all its fields, nor if a call's URL or body names another field.
-    let formulas = flow.map.iter().flatten().map(|(_, formula)| formula).chain(&flow.when);
     let read = fields_read(flow);
     let mut holes = flow.to.holes().into_iter();
     let names_every_field = flow.map.is_some()
         && flow.subject().is_some()
-        && !from.reads_any_field(formulas)
+        && !from.reads_any_field(flow.formulas())
+        && !flow.names_parent()
         && holes.all(|hole| {
             ["id", "key", "payload"].contains(&hole.root()) || read.iter().any(|name| name == hole.root())
         });
@@ -239,13 +243,12 @@ fn locale_of(store: &FlowStore, flow: &DirectFlow, endpoint: &Endpoint) -> Local
 
 /// The fields that the flow takes from the source's items, as opposed to those that it adds to them.
 fn fields_read(flow: &DirectFlow) -> Vec<String> {
-    let formulas = flow.map.iter().flatten().map(|(_, formula)| formula).chain(&flow.when);
     let is_added = |name: &&str| {
         flow.cross_references.iter().any(|one| one.destination_id_field.as_deref() == Some(name))
     };
     let ids = flow.cross_references.iter().map(|reference| reference.source_field.root());
     let own = flow.from.has_explicit_id.then(|| flow.from.id.root());
     flow.from.fields_read(
-        ids.chain(own).chain(formulas.flat_map(Formula::variables).filter(|name| !is_added(name))),
+        ids.chain(own).chain(flow.formulas().flat_map(Formula::variables).filter(|name| !is_added(name))),
     )
 }

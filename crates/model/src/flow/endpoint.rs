@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::{BodyTemplate, ChangeTime, Connection, Path, Setting, UrlTemplate};
+use super::{BodyTemplate, ChangeTime, ChildRows, Connection, Path, Setting, UrlTemplate};
 use crate::{ExpressionError, Formula, locale::DecimalSeparator};
 
 /// One table, API collection or set of files.
@@ -31,6 +31,10 @@ pub struct Endpoint {
     /// The update that is sent in place of a delete.
     pub deactivate: Option<Json>,
     pub reactivate: Option<Json>,
+    /// Values for a new row, where its payload has none.
+    pub on_create: Vec<(Path, Json)>,
+    /// These are declared among the flow's `fields` or `map`.
+    pub children: Vec<ChildRows>,
     /// Repeating a create makes nothing new.
     pub idempotent: bool,
     /// How long a new row may stay out of the system's lists and searches.
@@ -187,6 +191,8 @@ pub struct SqlEndpoint {
     pub query: Option<String>,
     /// The columns by which a row is looked for before a create. They are tried in turn, after `key_field`.
     pub find: Vec<String>,
+    /// The flow makes the table, and adds a column for each new field.
+    pub creates_table: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -252,8 +258,18 @@ impl HttpEndpoint {
 }
 
 impl Endpoint {
-    /// Returns `names` and the fields that the endpoint's own settings read, each once.
+    pub fn children_named(&self, name: &str) -> Option<&ChildRows> {
+        self.children.iter().find(|children| children.name == name)
+    }
+
+    /// Whether a read by `since` could miss a change, because it was made to a child alone.
+    pub fn has_unstamped_children(&self) -> bool {
+        self.children.iter().any(|children| !children.read.is_empty() && !children.touches_parent)
+    }
+
+    /// Returns `names` and the fields that the endpoint's own settings read, each once. Child rows are no field.
     pub fn fields_read<'n>(&'n self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
+        let names = names.filter(|name| self.children_named(name).is_none());
         distinct(names.chain(self.formulas().flat_map(Formula::variables)))
     }
 
@@ -269,7 +285,7 @@ impl Endpoint {
         formulas.chain(self.formulas()).any(Formula::names_whole_item)
     }
 
-    /// Returns `names` and the fields that `deactivate` and `reactivate` write, each once.
+    /// Returns `names` and the fields that the endpoint's own settings write, each once. Child rows are no field.
     pub fn fields_written<'n>(&'n self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
         let deactivated = self
             .deactivate
@@ -277,7 +293,9 @@ impl Endpoint {
             .chain(&self.reactivate)
             .filter_map(Json::as_object)
             .flat_map(|fields| fields.keys());
-        distinct(names.chain(deactivated.map(String::as_str)))
+        let names = names.filter(|name| self.children_named(name).is_none());
+        let constants = self.on_create.iter().map(|(field, _)| field.root());
+        distinct(names.chain(deactivated.map(String::as_str)).chain(constants))
     }
 
     /// Whether the row counts as deleted. One that has none of the fields which `deleted` names does not,

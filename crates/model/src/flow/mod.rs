@@ -2,6 +2,8 @@
 
 mod capabilities;
 mod change_time;
+mod children;
+mod codes;
 mod connection;
 mod endpoint;
 mod key;
@@ -13,6 +15,8 @@ use std::time::Duration;
 
 pub use capabilities::Capabilities;
 pub use change_time::ChangeTime;
+pub use children::{ChildChange, ChildExtent, ChildKind, ChildRows, HttpChildren, NormalForm, loose_form};
+pub use codes::Codes;
 pub use connection::{
     Auth, BodyEncoding, ClientAuth, Connection, ConnectionKind, Http, Jwt, JwtAlgorithm, JwtUse, OAuth1,
     OAuth1Algorithm, OAuth2, QuoteEscape,
@@ -25,6 +29,8 @@ pub use key::{join_key, split_key};
 pub use path::{Path, exact_id_in, id_in};
 pub use schedule::Schedule;
 pub use template::{BodyTemplate, Setting, TemplatePart, UrlTemplate};
+
+use serde_json::Value as Json;
 
 use crate::{Formula, Text};
 
@@ -65,6 +71,20 @@ pub struct FieldMapping {
     /// The system's fields that this one is written to. Each formula may use only this field, since a request
     /// may carry no other.
     pub outbound: Vec<(Path, Formula)>,
+    pub codes: Option<Codes>,
+    /// It is written where the field is empty, and reads back as empty.
+    pub default: Option<Json>,
+    /// Set if the field lives in child rows. `inbound` and `outbound` then only name the list of those rows.
+    pub rows: Option<RowsMapping>,
+}
+
+/// How a field, or each item of a list, is kept in one child row.
+#[derive(Clone, Debug)]
+pub struct RowsMapping {
+    /// The name of one of the endpoint's [`ChildRows`].
+    pub children: String,
+    /// For a group, a mapping for each member that the row has. Otherwise one, under the field's own name.
+    pub columns: Vec<FieldMapping>,
 }
 
 /// Carries items from one system to another.
@@ -75,8 +95,27 @@ pub struct DirectFlow {
     pub when: Option<Formula>,
     /// The fields to send. Without it, the item is sent as it is.
     pub map: Option<Vec<(Path, Formula)>>,
+    /// The entries of `map` that make child rows.
+    pub child_maps: Vec<ChildMap>,
     /// The first is the subject, which is about the item itself and decides between a create and an update.
     pub cross_references: Vec<CrossReference>,
+}
+
+/// Makes an item's child rows in the destination.
+#[derive(Clone, Debug)]
+pub struct ChildMap {
+    /// The name of one of the destination's [`ChildRows`].
+    pub children: String,
+    /// Gives the list that has an element for each row. Without it, there is one row, made from the item.
+    pub each: Option<Formula>,
+    pub map: Vec<(Path, Formula)>,
+}
+
+impl ChildMap {
+    /// In `map`, the variable that holds the item to which an element belongs.
+    pub const PARENT: &str = "parent";
+    /// In `map`, the variable that holds an element which is no object.
+    pub const VALUE: &str = "value";
 }
 
 #[derive(Clone, Debug)]
@@ -127,13 +166,38 @@ impl DirectFlow {
         self.cross_references.first()
     }
 
+    /// The formulas that are given the item itself.
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        let of_single_rows =
+            self.child_maps.iter().filter(|rows| rows.each.is_none()).flat_map(|rows| &rows.map);
+        let mapped = self.map.iter().flatten().chain(of_single_rows).map(|(_, formula)| formula);
+        mapped.chain(self.child_maps.iter().filter_map(|rows| rows.each.as_ref())).chain(&self.when)
+    }
+
+    /// Whether it may use any of an item's fields, because a child's `map` names the whole item.
+    pub fn names_parent(&self) -> bool {
+        self.child_variables().any(|name| name == ChildMap::PARENT)
+    }
+
+    fn child_variables(&self) -> impl Iterator<Item = &str> {
+        self.child_maps.iter().flat_map(|rows| &rows.map).flat_map(|(_, formula)| formula.variables())
+    }
+
     /// The names under `destination_id_field` that `map` does not use. These go into the payload as they are.
     pub fn added_fields(&self) -> impl Iterator<Item = &String> {
         let is_used = |name: &str| {
             let uses = |(field, formula): &(Path, Formula)| {
                 field.as_str() == name || formula.variables().any(|used| used == name)
             };
+            let is_each =
+                |rows: &ChildMap| rows.each.iter().flat_map(Formula::variables).any(|used| used == name);
+            let in_parent = format!("{}.{name}", ChildMap::PARENT);
+            let names_in_parent = |(_, formula): &(Path, Formula)| {
+                formula.as_field().is_some_and(|path| path.as_str() == in_parent)
+            };
             self.map.iter().flatten().any(uses)
+                || self.child_variables().any(|used| used == name)
+                || self.child_maps.iter().any(|rows| is_each(rows) || rows.map.iter().any(names_in_parent))
         };
         let named =
             self.cross_references.iter().filter_map(|reference| reference.destination_id_field.as_ref());

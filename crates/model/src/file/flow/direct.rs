@@ -2,13 +2,17 @@
 
 use super::{
     Connections,
+    children::{self, DeclaredRows},
     endpoint::{self, RequiredWrites, Role, their_field},
     vocabulary,
 };
 use crate::{
-    Domain, Source,
-    file::reader::{Entry, Options, Reader, YamlValue},
-    flow::{CrossReference, DirectFlow, Endpoint, Filter, Path},
+    Domain, Formula, Source,
+    file::{
+        reader::{Entry, Options, Reader, YamlValue},
+        tree::Content,
+    },
+    flow::{ChildExtent, ChildMap, CrossReference, DirectFlow, Endpoint, Filter, Path},
     is_valid_name,
     names::quoted,
     numbering::Renumbering,
@@ -77,20 +81,51 @@ pub(super) fn read(
         deletes: from.deleted.is_some(),
     };
     endpoint::check_required_writes(reader, to_yaml, &to, required, "Add delete or deactivate.");
-    let is_nested = to.connection.kind.has_nested_fields();
+    let (mut child_maps, mut declared) = (Vec::new(), Vec::new());
     let map = reader.optional(options, "map", Reader::entries).map(|entries| {
-        let read = |entry: &Entry| {
-            Some((their_field(reader, &entry.key, is_nested)?, reader.formula(&entry.value)?))
-        };
-        entries.iter().filter_map(read).collect()
+        let (of_rows, plain): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| matches!(entry.value.node.content, Content::Map(_)));
+        child_maps.extend(of_rows.iter().filter_map(|entry| child_map(reader, entry, &mut declared, &to)));
+        formulas(reader, &plain, &to)
     });
+    to.children = declared.into_iter().map(|rows| rows.checked(reader)).collect();
     Some(DirectFlow {
         from,
         to,
         when: reader.optional(options, "when", Reader::formula),
         map,
+        child_maps,
         cross_references,
     })
+}
+
+fn formulas(reader: &mut Reader, entries: &[Entry], to: &Endpoint) -> Vec<(Path, Formula)> {
+    let is_nested = to.connection.kind.has_nested_fields();
+    let read =
+        |entry: &Entry| Some((their_field(reader, &entry.key, is_nested)?, reader.formula(&entry.value)?));
+    entries.iter().filter_map(read).collect()
+}
+
+fn child_map<'t>(
+    reader: &mut Reader,
+    entry: &Entry<'t>,
+    declared: &mut Vec<DeclaredRows<'t>>,
+    to: &Endpoint,
+) -> Option<ChildMap> {
+    let options = reader.options(&entry.value, &vocabulary::CHILD_MAP)?;
+    let yaml = reader.need(&entry.value, &options, "rows", "{table: order_line, parent: order_id}")?;
+    let entries = reader.required((&entry.value, &options), ("map", "{sku: sku}"), Reader::entries)?;
+    let (map, each) = (formulas(reader, &entries, to), reader.optional(&options, "each", Reader::formula));
+    let of_rows = reader.options(yaml, &vocabulary::ROWS)?;
+    let key = children::their_fields(reader, &of_rows, "key", to.connection.kind.has_nested_fields());
+    if let Some(part) = key.iter().find(|&part| map.iter().all(|(field, _)| field != part)) {
+        reader.error(yaml, format!("`{part}` is in key, and map does not write it"), "Add it to map.");
+    }
+    let extent = if options.get("each").is_some() { ChildExtent::All { key } } else { ChildExtent::First };
+    let name = children::add(reader, declared, (yaml, &of_rows), (entry.name, extent), to)?;
+    let rows = &mut declared.iter_mut().find(|one| one.rows.name == name)?.rows;
+    rows.written.extend(map.iter().map(|(field, _)| field.clone()));
+    Some(ChildMap { children: name, each, map })
 }
 
 fn cross_reference<'t>(

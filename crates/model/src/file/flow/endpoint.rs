@@ -6,7 +6,7 @@ use super::{Connections, http, values::json, vocabulary};
 use crate::{
     Formula, Locale, Moment,
     file::{
-        reader::{Options, Reader, YamlValue},
+        reader::{Entry, Options, Reader, YamlValue},
         vocabulary::SEPARATORS,
     },
     flow::{
@@ -22,6 +22,8 @@ const FOR_WRITING: &[&str] = &[
     "key_field",
     "deactivate",
     "reactivate",
+    "on_create",
+    "create_table",
     "idempotent",
     "lag",
     "find",
@@ -112,6 +114,8 @@ pub(super) fn read(
         reconcile_every: reader.optional(&options, "reconcile_every", Reader::interval),
         reactivate: reader.optional(&options, "reactivate", |reader, yaml| update(reader, yaml, is_nested)),
         deactivate: reader.optional(&options, "deactivate", |reader, yaml| update(reader, yaml, is_nested)),
+        on_create: constants(reader, &options, "on_create", is_nested),
+        children: Vec::new(),
         idempotent: reader.flag(&options, "idempotent").unwrap_or(false),
         lag,
         kind,
@@ -133,6 +137,18 @@ fn update(reader: &mut Reader, yaml: &YamlValue, is_nested: bool) -> Option<serd
         their_field(reader, &entry.key, is_nested)?.set(&mut body, json(entry.value.node));
     }
     Some(body)
+}
+
+/// Reads a map from the system's fields to fixed values, such as `on_create`.
+pub(super) fn constants(
+    reader: &mut Reader,
+    options: &Options,
+    name: &str,
+    is_nested: bool,
+) -> Vec<(Path, serde_json::Value)> {
+    let entries = reader.optional(options, name, Reader::entries).unwrap_or_default();
+    let read = |entry: &Entry| Some((their_field(reader, &entry.key, is_nested)?, json(entry.value.node)));
+    entries.iter().filter_map(read).collect()
 }
 
 /// Reads the name of a field in the other system. Unless fields can be nested there, `a.b` is one column's
@@ -178,7 +194,19 @@ fn read_kind(
                 reader.need(yaml, options, "table", "customer");
             }
             let columns = options.get("find").map(|yaml| reader.texts(yaml)).unwrap_or_default();
+            let creates_table = reader.flag(options, "create_table").unwrap_or(false);
+            if let Some(yaml) = options.get("create_table").filter(|_| creates_table && role != Role::Mirror)
+            {
+                let remedy =
+                    "Use it in a hub flow whose source has contributes: false, or make the table yourself.";
+                reader.error(
+                    yaml,
+                    "only a flow that just receives a domain's records can make its table",
+                    remedy,
+                );
+            }
             EndpointKind::Sql(SqlEndpoint {
+                creates_table,
                 table: reader.optional(options, "table", Reader::string),
                 query: reader.optional(options, "query", Reader::string),
                 find: columns.into_iter().map(|(column, _)| column.into()).collect(),

@@ -1,14 +1,14 @@
 //! Reads a hub flow.
 
 use super::{
-    Connections,
-    endpoint::{self, RequiredWrites, Role, their_field},
-    vocabulary,
+    Connections, children,
+    endpoint::{self, RequiredWrites, Role},
+    mapping, vocabulary,
 };
 use crate::{
-    Domain, Formula,
-    file::reader::{Entry, Options, Reader, YamlValue},
-    flow::{FieldMapping, HubFlow, Path},
+    Domain, Projection,
+    file::reader::{Options, Reader, YamlValue},
+    flow::HubFlow,
     names::quoted,
 };
 
@@ -73,17 +73,23 @@ pub(super) fn read(
             "Add deleted, an expression that holds for it.",
         );
     }
-    let is_nested = with.connection.kind.has_nested_fields();
-    let fields = match options.get("fields") {
-        Some(yaml) => reader
-            .entries(yaml)?
-            .iter()
-            .filter_map(|entry| mapping(reader, entry, domain, is_nested))
-            .collect(),
-        None => domain.fields.iter().map(|field| same_value(&field.name, Path::name(&field.name))).collect(),
-    };
+    let (fields, declared) = mapping::read_all(reader, options.get("fields"), &domain.fields, &with)?;
     let mut flow = HubFlow { domain: name.into(), with, fields, reads, writes: channel.is_some() };
     exclude_unmapped_fields(&mut flow, domain);
+    flow.with.children = children::of_hub_flow(reader, declared, &flow, domain);
+    let projections =
+        (flow.fields.iter().filter(|mapping| mapping.inbound.is_some() || !mapping.outbound.is_empty()))
+            .filter_map(|mapping| {
+                let field = domain.field_named(&mapping.field)?;
+                Some((
+                    field.id,
+                    Projection::of_mapping(field, mapping, &domain.source_named(&connection.name)?.locale)?,
+                ))
+            })
+            .collect();
+    if let Some(source) = domain.sources.iter_mut().find(|source| source.name == connection.name) {
+        source.projections = projections;
+    }
     // No connector can bring a deleted row back. So a restored record is created again, unless its row was
     // only deactivated.
     let own = domain.sources.iter_mut().filter(|source| source.name == flow.with.connection.name);
@@ -118,61 +124,4 @@ fn exclude_unmapped_fields(flow: &mut HubFlow, domain: &mut Domain) {
             channel.exclude.insert(index, field.id);
         }
     }
-}
-
-fn same_value(field: &str, theirs: Path) -> FieldMapping {
-    let outbound = vec![(theirs.clone(), Formula::field(Path::name(field)))];
-    FieldMapping { field: field.into(), inbound: Some(Formula::field(theirs)), outbound }
-}
-
-fn mapping(reader: &mut Reader, entry: &Entry, domain: &Domain, is_nested: bool) -> Option<FieldMapping> {
-    if domain.field_named(entry.name).is_none() {
-        reader.unknown(
-            &entry.key,
-            "field",
-            entry.name,
-            domain.fields.iter().map(|field| field.name.as_str()),
-        );
-        return None;
-    }
-    if entry.value.node.is_null() {
-        return Some(same_value(entry.name, Path::name(entry.name)));
-    }
-    if entry.value.node.scalar().is_some() {
-        return Some(same_value(entry.name, their_field(reader, &entry.value, is_nested)?));
-    }
-    let options = reader.options(&entry.value, &vocabulary::MAPPING)?;
-    let named = reader.optional(&options, "field", |reader, yaml| their_field(reader, yaml, is_nested));
-    let inbound = reader.optional(&options, "in", Reader::formula);
-    let mut mapping = same_value(entry.name, named.clone().unwrap_or_else(|| Path::name(entry.name)));
-    match options.get("out") {
-        Some(yaml) if yaml.node.scalar().is_some() => {
-            // Without `field`, `out` writes to the one field that `in` reads.
-            let read: Vec<_> = inbound.iter().flat_map(Formula::variables).collect();
-            if let (None, [only]) = (&named, &read[..]) {
-                mapping.outbound[0].0 = Path::name(only);
-            }
-            mapping.outbound[0].1 = outbound(reader, yaml, entry.name)?;
-        }
-        Some(yaml) => {
-            let entries = reader.entries(yaml)?;
-            let read = |out: &Entry| {
-                Some((their_field(reader, &out.key, is_nested)?, outbound(reader, &out.value, entry.name)?))
-            };
-            mapping.outbound = entries.iter().filter_map(read).collect();
-            mapping.inbound.take_if(|_| named.is_none());
-        }
-        None if named.is_none() && inbound.is_some() => mapping.outbound.clear(),
-        None => {}
-    }
-    Some(FieldMapping { inbound: inbound.or(mapping.inbound), ..mapping })
-}
-
-fn outbound(reader: &mut Reader, yaml: &YamlValue, field: &str) -> Option<Formula> {
-    let formula = reader.formula(yaml)?;
-    if let Some(other) = formula.variables().find(|name| *name != field) {
-        let remedy = format!("Use {field} alone: an update carries only the fields that changed.");
-        reader.error(yaml, format!("out cannot use {}", quoted(other)), remedy);
-    }
-    Some(formula)
 }

@@ -1,10 +1,12 @@
 //! Reads connections and flows.
 
+mod children;
 mod connection;
 mod direct;
 mod endpoint;
 mod http;
 mod hub;
+mod mapping;
 pub(super) mod vocabulary;
 
 use std::time::Duration;

@@ -58,6 +58,8 @@ const HUB_FLOWS: ManualPage = ManualPage { title: "Hub flows", path: "guides/hub
 const DIRECT_FLOWS: ManualPage = ManualPage { title: "Direct flows", path: "guides/direct-flows.md" };
 const HTTP_CONNECTIONS: ManualPage = ManualPage { title: "HTTP connections", path: "reference/http.md" };
 const TABLES: ManualPage = ManualPage { title: "SQL and file connections", path: "reference/tables.md" };
+const CHILD_ROWS: ManualPage = ManualPage { title: "Child rows", path: "guides/child-rows.md" };
+const CODES: ManualPage = ManualPage { title: "Codes and defaults", path: "guides/codes.md" };
 const DELETES: ManualPage = ManualPage { title: "Deletes", path: "concepts/deletes.md" };
 const CREATES: ManualPage = ManualPage { title: "Creates", path: "concepts/creates.md" };
 
@@ -356,7 +358,8 @@ pub static FLOW: Section = Section {
         key(
             "fields",
             Shape::MapOf(&Shape::Section(&MAPPING)),
-            "Only these fields of the domain are kept in step. Each says what the system calls it.",
+            "Only these fields of the domain are kept in step. Each says what the system calls it. `\"*\": same` \
+             adds the fields that are not listed, under their own names.",
         )
         .default("every field, under its own name")
         .only_for(HUB_FLOW),
@@ -366,8 +369,9 @@ pub static FLOW: Section = Section {
             .only_for(DIRECT_FLOW),
         key(
             "map",
-            Shape::MapOf(&Shape::Scalar("an expression")),
-            "These are the fields to send, each with an expression of the item's fields.",
+            Shape::MapOf(&Shape::Section(&CHILD_MAP)),
+            "These are the fields to send, each with an expression of the item's fields, or with the child rows \
+             to make.",
         )
         .default("to send the item as it is")
         .only_for(DIRECT_FLOW),
@@ -387,7 +391,7 @@ pub static MAPPING: Section = Section {
     about: "A mapping says how one of the domain's fields is read from the system's rows, and written to \
             them.",
     short_form: Some("Text alone, as in `email: mail`, is short for `{field: mail}`."),
-    manual: &[HUB_FLOWS],
+    manual: &[HUB_FLOWS, CODES, CHILD_ROWS],
     keys: &[
         key("field", Shape::Text, "This is the system's name for the field.")
             .default("the name that the hub has for it"),
@@ -405,6 +409,96 @@ pub static MAPPING: Section = Section {
              an update carries only what has changed.",
         )
         .default("the hub's value as it is"),
+        key(
+            "values",
+            Shape::MapOf(&Shape::Any("a code, or a list of codes")),
+            "This gives the system's code for each of the hub's values, and is used both ways. Of several codes, \
+             the first is written.",
+        ),
+        key(
+            "default",
+            Shape::Scalar("a value, as the system writes it"),
+            "This is written where the field is empty, and reads back as empty.",
+        ),
+        key(
+            "rows",
+            Shape::Section(&ROWS),
+            "The field lives in these child rows. A list is all of them, and any other field is the first. The \
+             mapping's other keys are then about a child row.",
+        ),
+        key(
+            "fields",
+            Shape::MapOf(&Shape::Section(&MAPPING)),
+            "For a group in `rows`, these are the members that a child row has.",
+        )
+        .default("every member, under its own name"),
+    ],
+};
+
+pub static CHILD_MAP: Section = Section {
+    name: "child_map",
+    title: "Entry of a map",
+    about: "An entry of a direct flow's `map` gives one field, or makes the item's child rows.",
+    short_form: Some("Text alone, as in `total: net + tax`, is an expression that gives the field."),
+    manual: &[DIRECT_FLOWS, CHILD_ROWS],
+    keys: &[
+        key("rows", Shape::Section(&ROWS), "The child rows are written here.").required(),
+        key("each", Shape::Expression, "This gives a list, and each of its elements makes a row.")
+            .default("one row, made from the item"),
+        key(
+            "map",
+            Shape::MapOf(&Shape::Scalar("an expression")),
+            "These are a row's fields, each with an expression of the element's fields. `parent` is the item, \
+             and `value` is an element that has no fields.",
+        )
+        .required(),
+    ],
+};
+
+pub static ROWS: Section = Section {
+    name: "rows",
+    title: "Child rows",
+    about: "Child rows are the rows of another table or endpoint that belong to an item, such as an order's \
+            lines. Over HTTP, give one of `at`, `get` and `post`.",
+    short_form: None,
+    manual: &[CHILD_ROWS],
+    keys: &[
+        key("table", Shape::Text, "This table or view has the children.").required().only_for(SQL_ENDPOINT),
+        key(
+            "parent",
+            Shape::Any("a field, or a list with one for each part of the parent's ID"),
+            "A child has its parent's ID here. A `sql` connection requires it.",
+        ),
+        key("id", Shape::Text, "This field holds a child's own ID.").default("the table's primary key, or `id`"),
+        key(
+            "where",
+            Shape::Any("a map from fields to values"),
+            "Only the children with these values count, and a new child gets them.",
+        ),
+        key("on_create", Shape::Any("a map from fields to values"), "A new child also gets these values."),
+        key(
+            "key",
+            Shape::Any("a field, or a list of them"),
+            "In a direct flow, a child that agrees with an element in these fields is updated, and not replaced.",
+        ),
+        key(
+            "touches_parent",
+            Shape::Flag,
+            "Adding, changing or deleting a child always changes the parent's `since` field too, so a read need \
+             not look at the children of other parents.",
+        )
+        .default("`false`"),
+        key("at", Shape::Path, "The parent's item has its children here.").only_for(HTTP_ENDPOINT),
+        key("get", Shape::Text, "A GET of this path lists the children.").only_for(HTTP_ENDPOINT),
+        key("post", Shape::Text, "A POST to this path lists the children.").only_for(HTTP_ENDPOINT),
+        key("body", Shape::Any("any JSON"), "This is the body of `post`.").only_for(HTTP_ENDPOINT),
+        key("items", Shape::Path, "An answer has its list of children here.")
+            .default("the whole answer")
+            .only_for(HTTP_ENDPOINT),
+        key("page", Shape::Section(&PAGE), "This says how to get the next page.").only_for(HTTP_ENDPOINT),
+        key("create", Shape::Section(&CALL), "This call creates a child.").only_for(HTTP_ENDPOINT),
+        key("update", Shape::Section(&CALL), "This call updates a child.").only_for(HTTP_ENDPOINT),
+        key("delete", Shape::Section(&CALL), "This call deletes a child.").only_for(HTTP_ENDPOINT),
     ],
 };
 
@@ -537,6 +631,11 @@ pub static ENDPOINT: Section = Section {
             "When a deactivated record is restored, its row is updated with these values.",
         ),
         key(
+            "on_create",
+            Shape::Any("a map from fields to values"),
+            "A new row also gets these values, such as `{company: 1}`. They are never written again.",
+        ),
+        key(
             "idempotent",
             Shape::Flag,
             "The system honours the `Idempotency-Key` header, so a create whose answer is lost is safe to \
@@ -563,6 +662,13 @@ pub static ENDPOINT: Section = Section {
             "This is the table or view to read and write, perhaps as `schema.table`. It is required unless \
              the flow only reads a `query`.",
         )
+        .only_for(SQL_ENDPOINT),
+        key(
+            "create_table",
+            Shape::Flag,
+            "A hub flow whose source only receives makes its table, and adds a column for each new field.",
+        )
+        .default("`false`")
         .only_for(SQL_ENDPOINT),
         key("query", Shape::Text, "This `SELECT` is read in place of the table.").only_for(SQL_ENDPOINT),
         key(
