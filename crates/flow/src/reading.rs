@@ -54,7 +54,10 @@ impl<'r> EndpointRead<'r> {
             job.store.flow().as_hub().is_some_and(|flow| std::ptr::eq(&flow.with, endpoint));
         let usual = RECONCILE_EVERY.max(job.state.slow_read.unwrap_or_default() * REST_AFTER_SLOW_READ);
         let every = endpoint.reconcile_every.or(is_hub_flows_own.then_some(usual));
-        let is_complete = cursor.is_none() || job.sync.options.force || every.is_some_and(is_time);
+        let is_complete = cursor.is_none()
+            || job.sync.options.force
+            || every.is_some_and(is_time)
+            || endpoint.has_unstamped_children();
         Self {
             endpoint,
             locale,

@@ -25,6 +25,8 @@ pub enum FindingKind {
     Kept,
     /// A record whose row in a mirror has not been seen to hold what it was sent.
     Unconfirmed,
+    /// A field in which some rows have codes that the flow does not list. Its key has the field's name.
+    UnknownCodes,
 }
 
 impl FindingKind {
@@ -39,6 +41,7 @@ impl FindingKind {
             Self::Shared => "shared:",
             Self::Kept => "kept:",
             Self::Unconfirmed => "unconfirmed:",
+            Self::UnknownCodes => "codes:",
         }
     }
 

@@ -180,6 +180,12 @@ impl Mapper<'_> {
             .filter(|mapping| row.is_none() || has_spellings(mapping))
             .filter_map(|mapping| self.conversion(mapping))
         {
+            if let Some(Err(Unreadable::UnknownCode(code))) = row.map(|row| conversion.read(row, false)) {
+                let field = &conversion.field.name;
+                return Err(format!(
+                    "it would overwrite `{code}` in `{field}`. Add that code to the field's values"
+                ));
+            }
             conversion.write(fields, row, &mut payload)?;
         }
         Ok(payload)

@@ -26,6 +26,7 @@ mod mapping;
 mod probe;
 mod state;
 mod time;
+mod unknown_codes;
 mod versions;
 mod write_check;
 
@@ -57,5 +58,6 @@ pub use state::{
 };
 pub(crate) use time::is_earlier;
 pub use time::{Freshness, KnownTimes, freshness};
+pub use unknown_codes::UnknownCodes;
 pub use versions::{ItemVersions, LastSent, PendingUpdate, SharedFields, TwoWayCheck, modified_at};
 pub use write_check::{Observation, RowComparison, UnconfirmedWrite};

@@ -5,7 +5,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use crosstie_connect::{Change, Fault, UnansweredCause, Write, Written};
+use crosstie_connect::{Change, Fault, Row, UnansweredCause, Write, Written};
 use crosstie_engine::{
     Delivery, FetchFilter, Op, Queue, Receipt, Request,
     flow::{AcceptedWrite, BeforeCall, CallOutcome, DELETE_WAITS, LONGEST_WRITE, RereadResult, UnseenRows},
@@ -315,7 +315,10 @@ impl HubFlowRun<'_> {
                         *slot = Err(Receipt::Failed(format!("its row cannot be read again: {reason}").into()))
                     }
                     (RereadResult::Gone, _) if requests[at].op == Op::Delete => gone.push(at),
-                    (_, Ok(write)) => write.as_read = row,
+                    (_, Ok(write)) => match self.aim_at(write, row) {
+                        Ok(()) => {}
+                        Err(reason) => slots[at] = Err(Receipt::Failed(reason.into())),
+                    },
                     _ => {}
                 }
             }
@@ -335,6 +338,16 @@ impl HubFlowRun<'_> {
                 self.retry_after_change(&requests[at])
             });
         }
+        Ok(())
+    }
+
+    /// Makes a write conditional on the row as it has just been read, and keeps the row's own spelling of what it
+    /// already holds.
+    fn aim_at(&self, write: &mut Write, row: Option<Row>) -> Result<(), String> {
+        if let (Change::Update(_), Some(row)) = (&write.change, &row) {
+            write.payload = self.mapper.respelt(&write.item, &row.fields, write.payload.take())?;
+        }
+        write.as_read = row;
         Ok(())
     }
 

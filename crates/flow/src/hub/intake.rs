@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use crosstie_engine::{
     RequestKey, Via,
     flow::{
-        EchoSearch, FindingKind, Freshness, Listing, ListingDecision, Mapper, RowVersion, digest_of,
-        freshness,
+        EchoSearch, FindingKind, Freshness, Listing, ListingDecision, Mapper, RowVersion, UnknownCodes,
+        digest_of, freshness,
     },
 };
 use crosstie_hub::{FlowStore, identity_of};
@@ -26,6 +26,7 @@ pub(super) struct Intake<'s> {
     pub echoes: EchoSearch,
     /// By message key: the row and why it cannot be read, or None for one that was unreadable and no longer is.
     pub unreadable: BTreeMap<Text, Option<(Json, String)>>,
+    pub unknown_codes: UnknownCodes,
     /// Deletes go last, since a later row may be the same thing under a new ID.
     pub deletes: Vec<RawEntity>,
     /// The rows that have no link, if those must wait for the end of the list. Such a row may be the survivor of a
@@ -127,6 +128,7 @@ impl Intake<'_> {
                     if !self.unreadable.is_empty() {
                         self.unreadable.entry(self.key_of(&row)).and_modify(|earlier| *earlier = None);
                     }
+                    self.unknown_codes.note(&entity);
                     readable.push((row, entity));
                 }
                 Err(reason) if self.unreadable.values().flatten().count() >= MAX_UNREADABLE => {

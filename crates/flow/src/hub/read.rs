@@ -4,7 +4,8 @@ use std::{convert::Infallible, ops::ControlFlow, sync::mpsc::sync_channel, threa
 
 use crosstie_connect::{Fault, ReadSummary};
 use crosstie_engine::flow::{
-    EchoSearch, FindingKind, Listing, MessageState, ReadGap, RereadResult, needs_complete_read, via_of_list,
+    EchoSearch, FindingKind, Listing, MessageState, ReadGap, RereadResult, UnknownCodes, needs_complete_read,
+    via_of_list,
 };
 use crosstie_hub::{FlowChanges, LoadMode, Outcome, SourceState, identity_of, view::LoadReport};
 use crosstie_model::{Raw, RawEntity, RecordId, Text, flow::Path};
@@ -53,13 +54,15 @@ impl HubFlowRun<'_> {
         let (store, endpoint) = (job.store.clone(), self.destination.endpoint);
         let doubts = store.messages_in(MessageState::InDoubt, 0, usize::MAX)?;
         let in_doubt: Vec<RecordId> = doubts.iter().filter_map(|message| message.key.parse().ok()).collect();
-        let limits = job.limits();
+        let (limits, unknown_codes) =
+            (job.limits(), UnknownCodes::of(findings::open(job, FindingKind::UnknownCodes)?));
         let new_intake = || Intake {
             mapper: self.mapper,
             store: &store,
             limits,
             echoes: EchoSearch::new(endpoint, self.mapper.domain.has_match_rules(), doubts.clone()),
             unreadable: Default::default(),
+            unknown_codes: unknown_codes.clone(),
             deletes: Vec::new(),
             survivors: Default::default(),
             unlinked_rows: (has_merges || !former_keys.is_empty()).then(Vec::new),
@@ -157,6 +160,8 @@ impl HubFlowRun<'_> {
     /// doubt.
     fn poll(&mut self, job: &mut Job, intake: &mut Intake, mut reading: EndpointRead) -> RunResult {
         let mark = job.store.mark()?;
+        let earlier_codes = intake.unknown_codes.clone();
+        reading.is_complete().then(|| intake.unknown_codes.reset());
         let mut listed = self.list(job, intake, &mut reading, None);
         job.run.counts.read += reading.count;
         let is_one_snapshot = self.destination.connector.reads_one_snapshot();
@@ -169,6 +174,7 @@ impl HubFlowRun<'_> {
             // The read did not reach every row, so an earlier finding is not resolved just because its row did not
             // come.
             intake.unreadable.retain(|_, row| row.is_some());
+            intake.unknown_codes = earlier_codes;
         }
         keep_unreadable(job, intake)?;
         let pass = match listed {
@@ -362,9 +368,11 @@ fn outdated(id: &str, cause: &str) -> (Text, Option<(Json, String)>) {
     (FindingKind::Outdated.key(id), Some((json!({"id": id}), reason)))
 }
 
+/// Stores the rows and the codes that could not be read.
 pub(super) fn keep_unreadable(job: &mut Job, intake: &Intake) -> RunResult {
     let worded = |found: &Option<(_, String)>| {
         found.clone().map(|(row, reason)| (row, format!("the row cannot be read: {reason}")))
     };
-    findings::keep(job, &intake.unreadable.iter().map(|(key, found)| (key.clone(), worded(found))).collect())
+    let rows = intake.unreadable.iter().map(|(key, found)| (key.clone(), worded(found)));
+    findings::keep(job, &rows.chain(intake.unknown_codes.findings()).collect())
 }
