@@ -73,11 +73,12 @@ impl Programs {
                     "--host",
                 ])
                 .arg(folder)
-                .args([&format!("--port={port}"), "--command", sql]),
+                .args([&format!("--port={port}"), "--tuples-only", "--no-align", "--field-separator=\t"])
+                .args(["--pset=null=NULL", "--command", sql]),
             Product::MariaDb => command
                 .args(["--no-defaults", "--protocol=socket", "--user=root"])
                 .arg(option("--socket", folder, "socket"))
-                .args(["--execute", sql])
+                .args(["--batch", "--skip-column-names", "--execute", sql])
                 .args(database),
         };
         command

@@ -125,8 +125,17 @@ impl Server {
             .unwrap_or_else(|fault| panic!("{fault}"));
     }
 
+    /// Runs a query in the database with this URL. Each row has its cells between bars, and null is blank.
+    pub fn rows_in(&self, url: &str, query: &str) -> Vec<String> {
+        let printed = run(self.programs.execute(&self.folder, self.port, url.rsplit('/').next(), query));
+        let cells = |line: &str| {
+            Vec::from_iter(line.split('\t').map(|cell| if cell == "NULL" { "" } else { cell })).join("|")
+        };
+        printed.unwrap_or_else(|fault| panic!("{fault}")).lines().map(cells).collect()
+    }
+
     fn execute(&self, sql: &str) -> Result<(), String> {
-        run(self.programs.execute(&self.folder, self.port, None, sql))
+        run(self.programs.execute(&self.folder, self.port, None, sql)).map(drop)
     }
 
     fn order(&self, order: &str) {
@@ -134,7 +143,9 @@ impl Server {
     }
 }
 
-fn run(mut command: Command) -> Result<(), String> {
+/// Returns what the program has printed.
+fn run(mut command: Command) -> Result<String, String> {
     let output = command.output().map_err(|fault| fault.to_string())?;
-    if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into_owned()) }
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
 }

@@ -207,6 +207,26 @@ impl Mapper<'_> {
         defaults
     }
 
+    /// Like [`Self::stored`], for the row that a write has left. `fields` is what was written, and `before` is the row
+    /// as it was.
+    ///
+    /// Emptying an email deletes the first email row, and the second then shows in its place. That is not what the
+    /// system has made of the write. So the field counts as emptied, and the next read brings the other email as news.
+    pub fn stored_by(&self, fields: &Json, before: Option<&Json>, row: &Json) -> (Option<Moment>, RawEntity) {
+        let (at, mut stored) = self.stored(row);
+        for mapping in self.flow.fields.iter().filter(|mapping| mapping.rows.is_some()) {
+            let value_in = |row| self.field(mapping, row, false).ok().flatten();
+            let is_single = self.domain.field_named(&mapping.field).is_some_and(|field| !field.list);
+            if is_single
+                && fields.get(mapping.field.as_str()).is_some_and(Json::is_null)
+                && before.is_some_and(|before| value_in(before) != value_in(row))
+            {
+                stored.set(&mapping.field, Raw::Null);
+            }
+        }
+        (at, stored)
+    }
+
     /// The time of change and the values of a row, as its system has stored them. Fields that cannot be mapped are
     /// left out.
     pub fn stored(&self, row: &Json) -> (Option<Moment>, RawEntity) {

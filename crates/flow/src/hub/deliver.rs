@@ -427,7 +427,9 @@ impl HubFlowRun<'_> {
             _ if !self.mapper.flow.reads => {
                 (None, self.check_write(job, changes, write, accepted, is_read_back)?)
             }
-            _ if accepted.shows_row() => self.mapper.stored(&answer),
+            _ if accepted.shows_row() => {
+                self.mapper.stored_by(&write.item, write.as_read.as_ref().map(|row| &row.fields), &answer)
+            }
             _ => Default::default(),
         };
         Ok(Receipt::Written(crosstie_engine::Written {
