@@ -127,7 +127,7 @@ impl<'e> Destination<'e> {
         let instead: Vec<_> = writes.iter().map(replacement).collect();
         let sent: Vec<_> =
             writes.iter().zip(&instead).map(|(write, instead)| instead.as_ref().unwrap_or(write)).collect();
-        let mut results = self.connector.write(&sent);
+        let mut results = self.write_guarded(job, &sent)?;
         let max_bytes = job.limits().id_bytes;
         for (write, result) in writes.iter().zip(&mut results) {
             match (&write.change, &mut *result) {
@@ -215,7 +215,12 @@ impl<'e> Destination<'e> {
                 .into_iter()
                 .filter_map(|message| repeat_of(&message).map(|write| (message, write)))
                 .unzip();
-            let look_ups = self.look_up(job, &repeats.iter().collect::<Vec<_>>())?;
+            // A look-up by a child's values would miss the new parent, which has no children yet.
+            let mut sought = repeats.clone();
+            sought
+                .iter_mut()
+                .for_each(|create| job.store.flow().remove_fields_written_apart(&mut create.item));
+            let look_ups = self.look_up(job, &sought.iter().collect::<Vec<_>>())?;
             let (rules, mut changes, mut repeated) =
                 (self.create_rules(job), FlowChanges::default(), Vec::new());
             for ((mut message, write), LookUp { result, row }) in

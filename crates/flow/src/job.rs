@@ -107,6 +107,7 @@ impl<'r> Job<'r> {
                 ..state
             };
         }
+        state.child_writes.end(store.flow().destination(), now);
         if state.runs == 0 {
             state.recovered_at = Some(now);
         }

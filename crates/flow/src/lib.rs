@@ -4,6 +4,7 @@
 //! part in the run is a `Job`, which `hub` or `direct` drives. Both kinds read through `reading` and write through
 //! `destination`. `remote` is how subscriptions reach other hubs.
 
+mod child_rows;
 mod destination;
 mod direct;
 mod dry_run;

@@ -98,8 +98,14 @@ impl Bookmark {
         Self { since: since.cloned(), ..Self::default() }
     }
 
-    pub fn has_begun(&self) -> bool {
-        !self.landmarks.is_empty()
+    /// If the fault is a spent quota and the read has brought something, adds where it can go on.
+    pub fn added_to(&self, fault: Fault) -> Fault {
+        match fault {
+            Fault::Throttled { cause, .. } if !self.landmarks.is_empty() => {
+                Fault::Throttled { cause, next_page: Some(json!(self)) }
+            }
+            other => other,
+        }
     }
 
     /// Whether a new read, from the time of the latest row seen, would start later than this one did.

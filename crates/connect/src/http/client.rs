@@ -293,6 +293,13 @@ impl Client {
                 .is_some_and(|throttled| throttled.holds(&answer()) == Ok(true))
     }
 
+    /// Whether the answer is a 404 or 410 about one record, rather than about the route.
+    pub(super) fn says_record_is_gone(&self, request: &Request, response: &Response) -> bool {
+        let Some(gone) = &self.settings.gone else { return response.says_record_is_gone(&request.url) };
+        let body = || response.json().unwrap_or_else(|_| String::from_utf8_lossy(&response.body).into());
+        response.is_not_found() && gone.holds(&json!({"status": response.status, "body": body()})) == Ok(true)
+    }
+
     /// Describes a response for a message, by its status and the start of its body.
     pub(super) fn describe(&self, response: &Response) -> String {
         let text = self.secrets.redact(&String::from_utf8_lossy(&response.body));

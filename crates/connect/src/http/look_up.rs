@@ -55,7 +55,10 @@ impl HttpConnector {
 
     /// Whether a look-up would show at once that this create has been made.
     pub(super) fn can_find_at_once(&self, create: &Write) -> bool {
-        self.endpoint.lag.is_zero() && (self.calls.list.is_some() || self.finds_for(create).next().is_some())
+        // A look-up may search by a child's values, and a new parent has no children yet.
+        !self.endpoint.writes_children_apart()
+            && self.endpoint.lag.is_zero()
+            && (self.calls.list.is_some() || self.finds_for(create).next().is_some())
     }
 
     /// The look-ups for which the create has every value. With a value missing, many servers would list

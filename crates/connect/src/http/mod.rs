@@ -2,12 +2,13 @@
 //!
 //! `template` fills in a call, `client` sends and retries it, and `transport` is the wire. `read`, `paging`,
 //! `bookmark`, `look_up`, `write` and `batch` decide which calls are made. `ending`, `truncation`, `presence`
-//! and `answer` decide what the answers prove.
+//! and `answer` decide what the answers prove. `children` adds child rows to all of this.
 
 mod answer;
 mod auth;
 mod batch;
 mod bookmark;
+mod children;
 mod circuit_breaker;
 mod client;
 mod ending;
@@ -40,7 +41,7 @@ use crosstie_model::{
 use serde_json::Value as Json;
 pub(crate) use template::percent_encoded;
 
-use self::{circuit_breaker::CircuitBreaker, look_up::KeyList, presence::KnownRecords};
+use self::{children::ChildSet, circuit_breaker::CircuitBreaker, look_up::KeyList, presence::KnownRecords};
 use crate::{Change, Connector, Fault, Needs, ReadSummary, Row, Write, Written, locked};
 
 pub(crate) struct HttpConnector {
@@ -52,13 +53,15 @@ pub(crate) struct HttpConnector {
     only_writes: bool,
     listed: Mutex<Option<KeyList>>,
     known_records: Mutex<KnownRecords>,
-    circuit_breaker: Mutex<CircuitBreaker>,
+    circuit_breaker: Arc<Mutex<CircuitBreaker>>,
+    children: Vec<ChildSet>,
 }
 
 impl HttpConnector {
     pub fn new(client: Arc<Client>, endpoint: &Endpoint, calls: &HttpEndpoint, needs: &Needs) -> Self {
         let (listed, known_records, circuit_breaker) = Default::default();
         Self {
+            children: ChildSet::all_of(&client, endpoint, needs, &circuit_breaker),
             locale: needs.locale.clone(),
             client,
             endpoint: endpoint.clone(),
@@ -70,9 +73,18 @@ impl HttpConnector {
         }
     }
 
+    /// Makes one call for each job, unless the system turns out to be down.
+    fn each<T: Sync, U: Send + Sync>(
+        &self,
+        jobs: &[T],
+        call: impl Fn(&T) -> Result<U, Fault> + Sync,
+    ) -> Vec<Result<U, Fault>> {
+        self.in_parallel(jobs, |job| self.unless_down(|| call(job)))
+    }
+
     /// Runs the jobs, up to `concurrency` at once. After a fault that stops the flow, the remaining jobs fail
     /// with it.
-    fn each<T: Sync, U: Send + Sync>(
+    fn in_parallel<T: Sync, U: Send + Sync>(
         &self,
         jobs: &[T],
         call: impl Fn(&T) -> Result<U, Fault> + Sync,
@@ -85,7 +97,7 @@ impl HttpConnector {
             {
                 results[index].get_or_init(|| match stop.get() {
                     Some(fault) => Err(Fault::clone(fault)),
-                    None => self.unless_down(|| call(&jobs[index])).inspect_err(|fault| {
+                    None => call(&jobs[index]).inspect_err(|fault| {
                         fault.stops_the_flow().then(|| stop.set(fault.clone()));
                     }),
                 });
@@ -123,7 +135,9 @@ impl Connector for HttpConnector {
     fn check(&self) -> Result<(), Fault> {
         let sent = self.calls.webhook.iter().filter(|_| self.only_writes);
         sent.into_iter().try_for_each(|webhook| webhook::key(webhook, &self.client.secrets).map(drop))?;
-        let mut variables = self.calls.calls().flat_map(|call| call.url.variables());
+        let of_children =
+            self.endpoint.children.iter().filter_map(|rows| rows.http()).flat_map(|http| http.calls.calls());
+        let mut variables = self.calls.calls().chain(of_children).flat_map(|call| call.url.variables());
         variables.try_for_each(|name| self.client.secrets.variable(name).map(drop))
     }
 
@@ -171,11 +185,17 @@ impl Connector for HttpConnector {
     }
 
     fn get(&self, writes: &[&Write]) -> Vec<Result<Option<Row>, Fault>> {
-        self.each(writes, |write| self.reread(write))
+        let lists = self.child_lists();
+        self.each(writes, |write| {
+            let mut row = self.reread(write)?;
+            row.iter_mut().try_for_each(|row| self.add_children(&mut row.fields, &lists))?;
+            Ok(row)
+        })
     }
 
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>> {
-        let results = self.write_all(writes);
+        let results =
+            if self.children.is_empty() { self.write_all(writes) } else { self.write_with_children(writes) };
         if writes.iter().any(|write| write.id().is_none()) {
             locked(&self.known_records).forget_live_ids();
         }

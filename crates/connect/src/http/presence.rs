@@ -116,7 +116,7 @@ impl HttpConnector {
         request.headers.push(("Accept-Encoding".into(), "identity".into()));
         request.takes_redirects = call.method == Method::Get;
         let mut response = self.client.send(&request)?;
-        if call.url.holes().next().is_some() && response.says_record_is_gone(&request.url) {
+        if call.url.holes().next().is_some() && self.client.says_record_is_gone(&request, &response) {
             return Ok(None);
         }
         for _ in 0..MAX_REDIRECTS {
@@ -180,7 +180,8 @@ impl HttpConnector {
         let id = write.id().unwrap_or(&write.key);
         let said = format!("{}: for `{id}` it answered {}", request.label, self.client.describe(response));
         // `POST /customers/delete` has one path for every record, so its 404 may be about the path.
-        let is_about_record = call.url.holes().next().is_some() && response.says_record_is_gone(&request.url);
+        let is_about_record =
+            call.url.holes().next().is_some() && self.client.says_record_is_gone(request, response);
         match self.presence(write, id) {
             Err(fault) if fault.stops_the_flow() => fault,
             Err(fault) => {

@@ -10,6 +10,7 @@ use super::{
     HttpConnector,
     answer::error_at,
     bookmark::Bookmark,
+    children::ChildLists,
     client::Request,
     ending::{ListEnd, Novelty, PageHistory},
     locked,
@@ -38,6 +39,8 @@ pub(super) struct ListRequest<'a> {
     /// The read continues from an earlier one, and so may well be empty.
     pub is_incremental: bool,
     pub resumed_at: Option<&'a Bookmark>,
+    /// Set if the items are to have their child rows.
+    pub children: Option<&'a ChildLists>,
 }
 
 /// How far a resumed read is in finding the point at which it stopped. `bookmark.rs` has the method.
@@ -59,8 +62,13 @@ impl HttpConnector {
     ) -> Result<ReadSummary, Fault> {
         let Some(read) = &self.calls.read else { return Ok(ReadSummary::default()) };
         let start = self.endpoint.since.as_ref().and_then(|since| since.start.as_ref());
-        let asked =
-            ListRequest { since: since.or(start), is_incremental: since.is_some(), ..ListRequest::default() };
+        let children = Some(&self.child_lists());
+        let asked = ListRequest {
+            since: since.or(start),
+            is_incremental: since.is_some(),
+            children,
+            ..ListRequest::default()
+        };
         let mut known_records = KnownRecords::default();
         let summary = self.walk(read, asked, ListPurpose::Listing, &mut |item| {
             known_records.note(&self.endpoint, &item);
@@ -83,6 +91,7 @@ impl HttpConnector {
             since: bookmark.since.as_ref(),
             is_incremental: true,
             resumed_at: Some(&bookmark),
+            children: Some(&self.child_lists()),
         };
         self.walk(read, asked, ListPurpose::Listing, take)
     }
@@ -127,13 +136,10 @@ impl HttpConnector {
         let mut pages = PageHistory::new(can_shift, is_resumed);
         for number in 1.. {
             let request = self.page_request(query, asked, this.as_ref())?;
-            let response = self.client.send(&request).map_err(|fault| match fault {
-                Fault::Throttled { cause, .. } if bookmark.has_begun() => {
-                    Fault::Throttled { cause, next_page: Some(json!(bookmark)) }
-                }
-                other => other,
-            })?;
-            if (purpose, number) == (ListPurpose::Finding, 1) && response.says_record_is_gone(&request.url) {
+            let response = self.client.send(&request).map_err(|fault| bookmark.added_to(fault))?;
+            if (purpose, number) == (ListPurpose::Finding, 1)
+                && self.client.says_record_is_gone(&request, &response)
+            {
                 break;
             }
             let at_this_page = |cause: String| format!("{}, page {number}: {cause}", request.label);
@@ -148,7 +154,7 @@ impl HttpConnector {
                 .or_else(|cause| if is_seeking { Ok(None) } else { Err(failed(cause)) })?
                 .flatten();
             let (body, items) = (body.as_ref().unwrap_or(&Json::Null), list.as_deref().unwrap_or_default());
-            let records: Vec<_> = items.iter().map(|&item| self.unwrapped(item.clone())).collect();
+            let mut records: Vec<_> = items.iter().map(|&item| self.unwrapped(item.clone())).collect();
             let lost = || failed("it lacks the rows at which the last run stopped".into());
             match std::mem::replace(&mut resume, ResumeState::Found) {
                 ResumeState::Seeking(step) if !bookmark.fits(&self.endpoint, &records) => {
@@ -185,6 +191,10 @@ impl HttpConnector {
                     let turn = page.turn(this.as_ref()).map_err(failed)?;
                     empty_pages = if items.is_empty() { empty_pages + 1 } else { 0 };
                     if novelty == Novelty::Fresh && !items.is_empty() {
+                        if let Some(lists) = asked.children {
+                            self.add_children_to_page(&mut records, lists)
+                                .map_err(|fault| bookmark.added_to(fault))?;
+                        }
                         bookmark.note(&self.client, &self.endpoint, this.as_ref(), &records);
                         if records.into_iter().try_for_each(&mut *take).is_break() {
                             break;

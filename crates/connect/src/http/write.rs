@@ -55,7 +55,7 @@ impl HttpConnector {
         }
     }
 
-    fn write_group(&self, group: &[&Write]) -> Result<Vec<WriteResult>, Fault> {
+    pub(super) fn write_group(&self, group: &[&Write]) -> Result<Vec<WriteResult>, Fault> {
         let absent =
             || Fault::Refused("the flow has no call for this kind of write. Add it to the model".into());
         let call = self.call_for(group[0]).ok_or_else(absent)?;
@@ -197,7 +197,7 @@ impl HttpConnector {
 
 /// Converts the fault of a read that precedes a write. Even if that read went unanswered, nothing has been
 /// written, so the write is not in doubt.
-fn unread(fault: Fault) -> Fault {
+pub(super) fn unread(fault: Fault) -> Fault {
     if let Fault::Unanswered(_, cause) = fault { Fault::Refused(cause) } else { fault }
 }
 
@@ -209,7 +209,7 @@ fn replace_nulls(value: &mut Json, text: &str) {
     }
 }
 
-fn laid_over(under: Json, over: Json) -> Json {
+pub(super) fn laid_over(under: Json, over: Json) -> Json {
     match (under, over) {
         (Json::Object(mut members), Json::Object(changes)) => {
             for (name, change) in changes {

@@ -32,7 +32,11 @@ impl<'m> Conversion<'m> {
     pub fn read(self, row: &Json, absent_is_empty: bool) -> Result<Option<Json>, Unreadable> {
         let Some(inbound) = &self.mapping.inbound else { return Ok(None) };
         if let Some(rows) = &self.mapping.rows {
-            let Some(children) = row[&rows.children].as_array() else { return Ok(None) };
+            let children = match &row[&rows.children] {
+                Json::Array(children) => children,
+                Json::String(cause) => return Err(Unreadable::Failed(cause.clone())),
+                _ => return Ok(None),
+            };
             let mut items = children.iter().map(|child| self.read_child(rows, child));
             return Ok(Some(match self.is_list {
                 true => items.collect::<Result<_, _>>()?,

@@ -6,6 +6,7 @@
 //! - `absence`: whether a row that a read lacks has been deleted.
 //! - `answer`, `write_check` and `probe`: whether a write was really made, and how it was stored.
 //! - `late_writes`: whether an update that timed out may undo a later one.
+//! - `child_writes`: when child rows that have calls of their own may be written and believed.
 //! - `time` and `cursor`: what a time of change proves, and where the next read starts.
 //! - `direct` and `versions`: what a direct flow does with an item.
 //! - `inbound/identity`, outside this module: whether an ID still names the same thing.
@@ -14,6 +15,7 @@
 
 mod absence;
 mod answer;
+mod child_writes;
 mod conversion;
 mod creates;
 mod cursor;
@@ -35,6 +37,7 @@ pub use absence::{
     address_of, is_mass_delete, judge_logged_deletion,
 };
 pub use answer::{AcceptedWrite, WriteAttempts};
+pub use child_writes::ChildWrites;
 pub use creates::{
     BeforeCall, CallOutcome, ClaimedIds, CreateAttempts, CreateCall, CreateCheck, CreateRules, CreatingFlow,
     DoubtCause, EchoSearch, ForeignRows, IdOwner, ItemRefusal, KeyCheck, LeftoverRow, LeftoverRows,

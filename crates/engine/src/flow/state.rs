@@ -175,6 +175,9 @@ pub struct FlowState {
     #[n(22)]
     #[cbor(default)]
     pub late_writes: super::LateWrites,
+    #[n(23)]
+    #[cbor(default)]
+    pub child_writes: super::ChildWrites,
 }
 
 /// The items that the system's total counts, but that a read in several parts did not bring. That is fine if they

@@ -8,11 +8,11 @@ use crosstie_engine::{
     Digest, RequestKey,
     flow::{
         DELETE_WAITS, ItemDecision, ItemVersions, Memo, Message, MessageState, PendingUpdate, PreparedWrite,
-        WriteAction, decide_item, digest_of, is_set_aside, modified_at, subject_id,
+        WriteAction, digest_of, is_set_aside, modified_at, subject_id,
     },
 };
 use crosstie_hub::FlowChanges;
-use crosstie_model::Text;
+use crosstie_model::{Text, flow::Filter};
 use serde_json::{Value as Json, json};
 
 use super::DirectFlowRun;
@@ -32,6 +32,8 @@ pub(super) struct Outgoing {
     versions: Option<ItemVersions>,
     /// The destination's row has this item's key, or will have once it is created.
     pub has_key: bool,
+    /// Its row has been created from this very version, and only the child rows are left to write.
+    only_children: bool,
 }
 
 impl Outgoing {
@@ -65,8 +67,15 @@ impl DirectFlowRun<'_> {
             }
             job.check_can_continue()?;
             let mut changes = FlowChanges::default();
-            let outgoing = self.prepare(job, messages, &mut changes)?;
-            let outgoing = self.preflight(job, outgoing, &mut changes)?;
+            let (mut outgoing, checked): (Vec<_>, Vec<_>) =
+                self.prepare(job, messages, &mut changes)?.into_iter().partition(|one| one.only_children);
+            outgoing.extend(self.preflight(job, checked, &mut changes)?);
+            let has_children = |one: &&Outgoing| {
+                self.flow.to.writes_children_apart() && self.flow.to.has_children_in(&one.write.payload)
+            };
+            for create in outgoing.iter().filter(|one| one.write.id().is_none()).filter(has_children) {
+                job.state.child_writes.begin_item(&create.message.key, job.run.number);
+            }
             job.commit(changes)?;
             self.send(job, outgoing)?;
         }
@@ -97,15 +106,30 @@ impl DirectFlowRun<'_> {
                     ItemDecision::Fail("it was set aside. Correct it in its source".into())
                 }
                 Err(reason) => ItemDecision::Fail(reason),
-                Ok(_) => decide_item(self.flow, &message.item, &|index, id| counterparts.get(index, id)),
+                Ok(_) => job.state.child_writes.decide_item(
+                    self.flow,
+                    (&message.key, &message.item),
+                    &|index, id| counterparts.get(index, id),
+                ),
             };
+            let is_unfinished = job.state.child_writes.is_unfinished(&message.key);
             match decision {
                 ItemDecision::Send(PreparedWrite { action: WriteAction::Delete(_), .. })
                     if job.state.late_writes.may_undo_delete(&self.flow.to, &message.key) =>
                 {
                     message.enter(MessageState::Deferred, Some(DELETE_WAITS))
                 }
-                ItemDecision::Send(prepared) if !self.is_unchanged(job, &prepared, memo.as_ref()) => {
+                ItemDecision::Send(mut prepared)
+                    if is_unfinished || !self.is_unchanged(job, &prepared, memo.as_ref()) =>
+                {
+                    let never_updates =
+                        self.flow.subject().is_some_and(|subject| subject.filter == Filter::NotExistOnly);
+                    let only_children = is_unfinished
+                        && matches!(prepared.action, WriteAction::Update(_))
+                        && (never_updates || self.is_unchanged(job, &prepared, memo.as_ref()));
+                    if only_children {
+                        prepared.payload = self.flow.to.take_children(&mut prepared.payload);
+                    }
                     let change = match prepared.action {
                         WriteAction::Create => Change::Create,
                         WriteAction::Update(id) => Change::Update(id),
@@ -130,12 +154,19 @@ impl DirectFlowRun<'_> {
                         item: prepared.item,
                         as_read: None,
                     };
-                    self.destination.add_key(&mut write);
+                    (!only_children).then(|| self.destination.add_key(&mut write));
                     let has_key = self.flow.to.key_field.is_some()
                         && write
                             .id()
                             .is_none_or(|id| memo.is_some_and(|memo| memo.has_key && memo.id == *id));
-                    outgoing.push(Outgoing { message, write, digest: prepared.digest, versions, has_key });
+                    outgoing.push(Outgoing {
+                        message,
+                        write,
+                        digest: prepared.digest,
+                        versions,
+                        has_key,
+                        only_children,
+                    });
                     continue;
                 }
                 ItemDecision::Defer(reason) => message.enter(MessageState::Deferred, Some(&reason)),
@@ -168,13 +199,15 @@ impl DirectFlowRun<'_> {
             if let (Some(key_field), Ok(written)) = (&self.flow.to.key_field, &result) {
                 job.state.note_keys_in(key_field, [&written.answer]);
             }
-            if let (Some(reverse), Ok(written)) = (self.reverse_flows.first(), &result) {
+            if let (Some(reverse), Ok(written)) =
+                (self.reverse_flows.first().filter(|_| !one.only_children), &result)
+            {
                 // An answer without the ID is only a status message, even if it has fields of the same names.
                 let row = self.flow.to.id.id(&written.answer).map_or(&Json::Null, |_| &written.answer);
                 let sent = reverse.shared.sent(&one.as_update(), row, job.now());
                 one.versions.get_or_insert_default().sent = Some(sent);
             }
-            let Outgoing { mut message, write, digest, versions, has_key } = one;
+            let Outgoing { mut message, write, digest, versions, has_key, only_children } = one;
             if message.end_create(
                 self.destination.create_rules(job).doubt_after_call(outcome_of(&result)),
                 job.now(),
@@ -192,7 +225,7 @@ impl DirectFlowRun<'_> {
                     self.record_written(
                         job,
                         &mut changes,
-                        Outgoing { message, write, digest, versions, has_key },
+                        Outgoing { message, write, digest, versions, has_key, only_children },
                         written,
                     );
                     continue;
@@ -204,6 +237,9 @@ impl DirectFlowRun<'_> {
                     message.enter(MessageState::Queued, None);
                 }
                 Err(fault) => {
+                    if write.id().is_none() {
+                        job.state.child_writes.end_item(&message.key);
+                    }
                     // It may have been written, so the last digest no longer says what is there.
                     if let (Fault::Unanswered(..), Some(id)) = (&fault, write.id()) {
                         changes.memos.insert(
@@ -254,19 +290,21 @@ impl DirectFlowRun<'_> {
     }
 
     fn record_written(&self, job: &mut Job, changes: &mut FlowChanges, sent: Outgoing, written: Written) {
-        let Outgoing { mut message, write, digest, versions, has_key } = sent;
+        let Outgoing { mut message, write, digest, versions, has_key, only_children } = sent;
         let key = message.key.clone();
+        let begun_in = write.id().and_then(|_| job.state.child_writes.end_item(&key));
         let counts = &mut job.run.counts;
         let (count, pairing) = match &write.change {
             Change::Create | Change::Repeat => (&mut counts.created, Some(written.id.clone())),
             Change::Update(_) => (&mut counts.updated, None),
             Change::Delete(_) => (&mut counts.deleted, Some(None)),
         };
-        *count += 1;
+        // A row that this run has created does not also count as updated for getting its children.
+        *count += u64::from(begun_in != Some(job.run.number) || matches!(write.change, Change::Delete(_)));
         changes.pairs.extend(
             subject_id(self.flow, &message.item).zip(pairing).map(|(ours, theirs)| (0, ours.into(), theirs)),
         );
-        if !matches!(write.change, Change::Delete(_)) {
+        if !matches!(write.change, Change::Delete(_)) && !only_children {
             self.record_other_ids(job, changes, &write.item, &written.answer);
         }
         let may_be_undone =
@@ -276,6 +314,10 @@ impl DirectFlowRun<'_> {
             // This changes its idempotency key. Under the old key, a server might only repeat its answer and not
             // write again.
             message.received_at.0 += 1;
+            changes.keep(message);
+        } else if job.state.child_writes.is_unfinished(&key) {
+            // Its children follow once the new row's ID has been stored.
+            message.enter(MessageState::Queued, None);
             changes.keep(message);
         } else {
             changes.remove(&key);

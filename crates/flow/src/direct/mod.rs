@@ -10,9 +10,7 @@ mod set_aside;
 use std::collections::HashMap;
 
 use crosstie_connect::{Connector, Needs};
-use crosstie_engine::flow::{
-    ItemDecision, Memo, MessageState, PreparedWrite, WriteAction, decide_item, is_set_aside,
-};
+use crosstie_engine::flow::{ItemDecision, Memo, MessageState, PreparedWrite, WriteAction, is_set_aside};
 use crosstie_hub::{FlowChanges, FlowStore, SourceState};
 use crosstie_model::{
     Formula, Locale, Text,
@@ -159,7 +157,12 @@ impl<'f> DirectFlowRun<'f> {
                     continue;
                 }
                 let before = (message.state, message.reason.clone());
-                match decide_item(self.flow, &message.item, &|index, id| counterparts.get(index, id)) {
+                let counterpart = |index, id: &str| counterparts.get(index, id);
+                match job.state.child_writes.decide_item(
+                    self.flow,
+                    (&message.key, &message.item),
+                    &counterpart,
+                ) {
                     ItemDecision::Discard => {
                         job.run.counts.discarded += 1;
                         changes.remove(&message.key);

@@ -222,13 +222,20 @@ impl DirectFlowRun<'_> {
                 continue;
             }
             let decision = too_large.or(modified.err()).map_or_else(
-                || decide_item(self.flow, &item, &|index, id| counterparts.get(index, id)),
+                || {
+                    job.state
+                        .child_writes
+                        .decide_item(self.flow, (&key, &item), &|index, id| counterparts.get(index, id))
+                },
                 ItemDecision::Fail,
             );
             let (state, reason) = match decision {
                 ItemDecision::Defer(reason) => (MessageState::Deferred, Some(reason)),
                 ItemDecision::Fail(reason) => (MessageState::Failed, Some(reason)),
-                ItemDecision::Send(prepared) if !self.is_unchanged(job, &prepared, memo.as_ref()) => {
+                ItemDecision::Send(prepared)
+                    if !self.is_unchanged(job, &prepared, memo.as_ref())
+                        || job.state.child_writes.is_unfinished(&key) =>
+                {
                     let forgotten =
                         memo.filter(|memo| memo.digest.is_none() && !self.reverse_flows.is_empty());
                     changes.memos.extend(forgotten.map(|memo| (key.clone(), memo)));

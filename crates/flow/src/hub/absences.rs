@@ -324,8 +324,11 @@ impl HubFlowRun<'_> {
         if writes.is_empty() {
             return Ok(Vec::new());
         }
-        let rows = self.destination.connector.get(writes);
+        let (asked_at, mut rows) = (job.now(), self.destination.connector.get(writes));
         first_fatal_fault(&rows).map_or(Ok(()), Err)?;
+        for row in rows.iter_mut().flatten().flatten() {
+            job.state.child_writes.hide_lagging(self.destination.endpoint, &mut row.fields, asked_at);
+        }
         let (mut entities, mut answers) = (Vec::new(), Vec::with_capacity(rows.len()));
         for (id, row) in writes.iter().filter_map(|write| write.id()).zip(rows) {
             answers.push(match row {

@@ -116,7 +116,8 @@ impl HubFlowRun<'_> {
     fn take_webhooks(&self, job: &mut Job, intake: &mut Intake) -> RunResult<bool> {
         loop {
             let taken = job.store.inbox(WEBHOOKS_AT_ONCE)?;
-            let rows: Vec<_> = taken.iter().flat_map(|posted| &posted.items).map(Raw::to_json).collect();
+            let mut rows: Vec<_> = taken.iter().flat_map(|posted| &posted.items).map(Raw::to_json).collect();
+            rows.iter_mut().for_each(|row| self.destination.endpoint.add_embedded_children(row));
             let (count, mut entities) = (rows.len() as u64, intake.reported(rows)?);
             entities.extend(intake.echoes.take_cleared_rows());
             // Nothing else would bring a held row again, so its webhook stays in the inbox.
@@ -255,13 +256,23 @@ impl HubFlowRun<'_> {
             via_of_list(self.mapper, job.is_recovering),
         );
         let ((sender, receiver), mut listing) = (sync_channel(2), Listing::default());
+        let (endpoint, child_writes) = (self.destination.endpoint, job.state.child_writes.clone());
+        let (started_at, mut hidden_since) = (reading.started_at, None);
         let (report, read) = thread::scope(|scope| {
             let reader = scope.spawn(|| {
                 let (sender, mut rows, mut passed) = (sender, Vec::new(), Ok(true));
                 let mut pass = |rows| {
                     Ok::<_, RunError>(sender.send(intake.listed(rows, via, &mut listing, earlier)?).is_ok())
                 };
-                let read = reading.run(&**connector, &mut |reading, row| {
+                let read = reading.run(&**connector, &mut |reading, mut row| {
+                    if child_writes.hide_lagging(endpoint, &mut row, started_at) {
+                        let locale = &self.mapper.source.locale;
+                        let changed = endpoint
+                            .since
+                            .as_ref()
+                            .and_then(|since| since.field.moment(&row, locale).ok()?);
+                        hidden_since = hidden_since.into_iter().chain(changed).min();
+                    }
                     earlier.is_none().then(|| reading.note(&row, repo.hub().now()));
                     rows.push(row);
                     if rows.len() == ROWS_AT_ONCE {
@@ -284,7 +295,9 @@ impl HubFlowRun<'_> {
             (report, reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         self.count(job, &report?);
-        let summary = read?;
+        let mut summary = read?;
+        // The next read must bring those rows again, for their children.
+        summary.open_since = summary.open_since.into_iter().chain(hidden_since).min();
         summary.set_aside.iter().for_each(|_| listing.note_unidentified());
         self.submit(
             job,

@@ -3,8 +3,10 @@
 //! A connector makes them look like one more field of the item. Every item that it gives has the rows as a list
 //! under [`ChildRows::name`], and a payload may have the wanted rows under the same name. The connector then
 //! writes what [`ChildRows::changes`] says, and nothing else.
+//!
+//! If one item's children cannot be read, it has a text that says why in place of the list.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 use foldhash::HashMap;
 use serde_json::Value as Json;
@@ -57,6 +59,8 @@ pub struct HttpChildren {
     /// Where the parent's item has its children. Without it, `calls` has a read.
     pub at: Option<Path>,
     pub calls: HttpEndpoint,
+    /// How long a write to a child may stay out of the system's answers.
+    pub lag: Duration,
 }
 
 /// One write to a child. `row` is an index among the existing rows.

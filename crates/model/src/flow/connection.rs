@@ -36,6 +36,8 @@ pub struct Http {
     pub response_bytes: usize,
     /// An expression of `status` and `body` that recognises an answer which means 429.
     pub throttled: Option<Formula>,
+    /// Holds for a 404 or 410 that is about one record.
+    pub gone: Option<Formula>,
     /// Where an answer with a 2xx status may tell of a failure.
     pub error: Option<Path>,
     pub encoding: BodyEncoding,

@@ -2,6 +2,7 @@
 
 mod capabilities;
 mod change_time;
+mod child_calls;
 mod children;
 mod codes;
 mod connection;

@@ -75,7 +75,8 @@ impl EchoSearch {
             found: HashMap::new(),
             contested,
             unmatched_rows: Vec::new(),
-            has_match_rules,
+            // A rule may need the children, which a new parent does not have yet.
+            has_match_rules: has_match_rules && !endpoint.writes_children_apart(),
         }
     }
 

@@ -1,17 +1,14 @@
 //! Reads `rows`, which says where an item's child rows are.
 
-use std::time::Duration;
-
 use super::{
-    endpoint::{Role, constants, their_field},
+    endpoint::{constants, their_field},
     http, values, vocabulary,
 };
 use crate::{
     Domain, Field, Formula,
     file::reader::{Options, Reader, YamlValue},
     flow::{
-        ChildExtent, ChildKind, ChildRows, Endpoint, EndpointKind, FieldMapping, HttpChildren, HubFlow, Path,
-        loose_form,
+        ChildExtent, ChildKind, ChildRows, Endpoint, EndpointKind, FieldMapping, HubFlow, Path, loose_form,
     },
 };
 
@@ -93,14 +90,10 @@ fn read(
             reader.need(yaml, options, "parent", "order_id");
             ChildKind::Sql { table: reader.required(given, ("table", "order_line"), Reader::string)? }
         }
-        EndpointKind::Http(_) => {
+        EndpointKind::Http(calls) => {
             let foreign = vocabulary::ROWS.names_outside(vocabulary::HTTP_ENDPOINT);
             reader.forbid(options, &foreign, "for an http connection");
-            reader.one_of(given, &["at", "get", "post"])?;
-            ChildKind::Http(Box::new(HttpChildren {
-                at: reader.optional(options, "at", Reader::path),
-                calls: http::read(reader, options, Role::Contributor, &mut Duration::default()),
-            }))
+            ChildKind::Http(Box::new(http::children(reader, given, (parent, calls))?))
         }
         EndpointKind::Files(_) => {
             let remedy = "Keep the field in one column, or give the other file a domain of its own.";

@@ -86,6 +86,7 @@ fn http(reader: &mut Reader, yaml: &YamlValue) -> Option<Http> {
         attempts: reader.optional(&options, "attempts", Reader::count).unwrap_or(5),
         response_bytes: (reader.optional(&options, "response_bytes", Reader::count))
             .unwrap_or(Limits::default().body_bytes),
+        gone: reader.optional(&options, "gone", Reader::formula),
         throttled: reader.optional(&options, "throttled", Reader::formula),
         error: reader.optional(&options, "error", Reader::path),
         encoding: reader.choice(&options, "encoding", vocabulary::ENCODINGS).unwrap_or(BodyEncoding::Json),

@@ -9,8 +9,8 @@ use crate::{
         tree::Content,
     },
     flow::{
-        Batch, BodyTemplate, Call, HttpEndpoint, Method, PageKind, Paging, Query, Signature, UrlTemplate,
-        Webhook,
+        Batch, BodyTemplate, Call, Endpoint, HttpChildren, HttpEndpoint, Method, PageKind, Paging, Query,
+        Signature, UrlTemplate, Webhook,
     },
 };
 
@@ -66,6 +66,49 @@ pub(super) fn read(reader: &mut Reader, options: &Options, role: Role, lag: &mut
         }
     }
     endpoint
+}
+
+/// Reads the calls of a `rows`.
+pub(super) fn children(
+    reader: &mut Reader,
+    given @ (yaml, options): (&YamlValue, &Options),
+    (parent, parent_calls): (&Endpoint, &HttpEndpoint),
+) -> Option<HttpChildren> {
+    reader.one_of(given, &["at", "get", "post"])?;
+    let mut lag = reader.optional(options, "lag", Reader::duration).unwrap_or(parent.lag);
+    let mut calls = read(reader, options, Role::Contributor, &mut lag);
+    calls.has_partial_updates |= parent_calls.has_partial_updates && options.get("partial_updates").is_none();
+    let has_parent = options.get("parent").is_some();
+    let names_parent =
+        |call: &Call| call.holes().iter().any(|hole| !["page", "payload"].contains(&hole.as_str()));
+    match &calls.read {
+        None if calls.create.is_some() && parent_calls.reread.is_none() => reader.error(
+            yaml,
+            "the children are within their parent, which cannot be read before they are written",
+            "Give the flow reread: GET /path/{id}, or give rows a get in place of at.",
+        ),
+        Some(list) if !names_parent(&list.call) && !has_parent => reader.error(
+            yaml,
+            "nothing says whose children these are",
+            "Put {parent} in the call, or add parent, the child's field that holds its parent's ID.",
+        ),
+        Some(list) if !names_parent(&list.call) && calls.create.is_some() => reader.warn(
+            yaml,
+            "the children of all parents are listed again for every few writes",
+            "Put {parent} in the call, if the system can list the children of one.",
+        ),
+        _ => {}
+    }
+    if let Some((create, yaml)) = calls.create.as_ref().zip(options.get("create")) {
+        if create.asks_for("id") {
+            reader.error(yaml, "a new child has no {id} yet", "Write {parent} for its parent's ID.");
+        } else if !has_parent && !create.asks_for(HttpChildren::PARENT) {
+            let remedy =
+                "Put {parent} in the call, or add parent, the child's field that holds its parent's ID.";
+            reader.error(yaml, "a new child would not say whose it is", remedy);
+        }
+    }
+    Some(HttpChildren { at: reader.optional(options, "at", Reader::path), calls, lag })
 }
 
 fn plain(method: Method, url: UrlTemplate) -> Call {

@@ -113,6 +113,13 @@ pub static HTTP: Section = Section {
         key("response_bytes", Shape::Count, "A call fails if its answer has more bytes than this.")
             .default("`67108864` (64 MiB)"),
         key(
+            "gone",
+            Shape::Expression,
+            "A 404 or 410 says that a row is gone only if this holds for its `status` and `body`. Give it for a \
+             system that says so with a web page.",
+        )
+        .default("any such answer that is neither a web page nor about the route"),
+        key(
             "throttled",
             Shape::Expression,
             "Some systems ask for fewer calls without using the status 429. This expression of `status` and \
@@ -496,9 +503,22 @@ pub static ROWS: Section = Section {
             .default("the whole answer")
             .only_for(HTTP_ENDPOINT),
         key("page", Shape::Section(&PAGE), "This says how to get the next page.").only_for(HTTP_ENDPOINT),
-        key("create", Shape::Section(&CALL), "This call creates a child.").only_for(HTTP_ENDPOINT),
+        key("total", Shape::Path, "An answer says here how many children all its pages have.").only_for(HTTP_ENDPOINT),
+        key(
+            "create",
+            Shape::Section(&CALL),
+            "This call creates a child. In a child's calls, `{parent}` is its parent's ID.",
+        )
+        .only_for(HTTP_ENDPOINT),
         key("update", Shape::Section(&CALL), "This call updates a child.").only_for(HTTP_ENDPOINT),
         key("delete", Shape::Section(&CALL), "This call deletes a child.").only_for(HTTP_ENDPOINT),
+        key("partial_updates", Shape::Flag, "A PUT of a child leaves alone the fields that it is not sent.")
+            .default("that of the parent's endpoint")
+            .only_for(HTTP_ENDPOINT),
+        key("envelope", Shape::Text, "The system wraps a child's fields in this key.").only_for(HTTP_ENDPOINT),
+        key("lag", Shape::Duration, "A write to a child may stay out of the system's answers for this long.")
+            .default("that of the parent's endpoint")
+            .only_for(HTTP_ENDPOINT),
     ],
 };
 
