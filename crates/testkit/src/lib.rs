@@ -1,4 +1,4 @@
-//! Scratch PostgreSQL, MariaDB, HTTP and WebDriver servers on loopback, for tests.
+//! Scratch PostgreSQL, MariaDB, HTTP, WebDriver, Tryton and Vendure servers on loopback, for tests.
 //!
 //! ```text
 //! let Some(server) = crosstie_testkit::postgres() else { return };
@@ -9,6 +9,7 @@
 //! skip, unless `CROSSTIE_TEST_REQUIRE_SERVERS` is set, which makes that a failure.
 #![cfg(unix)]
 
+mod applications;
 mod certificates;
 mod driver;
 mod people;
@@ -23,6 +24,7 @@ mod web;
 
 use std::sync::OnceLock;
 
+pub use applications::Application;
 pub use certificates::Certificates;
 pub use driver::ChromeDriver;
 pub use people::{PERSON, Person, pairwise_f1, people};

@@ -91,6 +91,14 @@ impl HttpConnector {
         Ok(row)
     }
 
+    /// Whether `reread` shows that the record is gone, in a way that a wrong path would not.
+    pub(super) fn is_known_gone(&self, write: &Write) -> bool {
+        let Some(call) = &self.calls.reread else { return false };
+        // A call whose URL names no record cannot say by a 404 that it is gone, but only within its answer.
+        self.reread(write) == Ok(None)
+            && (call.url.holes().next().is_none() || locked(&self.known_records).reread_works == Some(true))
+    }
+
     /// Tries `reread` on records that are known to exist. Returns `None` if there is none to try.
     fn reread_works(&self, call: &Call, missed: &Write) -> Result<Option<bool>, Fault> {
         let mut known_records = locked(&self.known_records);

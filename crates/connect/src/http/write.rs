@@ -160,7 +160,15 @@ impl HttpConnector {
         let answer = self.answer_in(call, &request, &response)?;
         let named =
             self.calls.id_header.as_ref().and_then(|header| id_in_header(&response.urls_in(header).next()?));
-        self.written(call, ready.write, &answer, named)
+        match self.written(call, ready.write, &answer, named) {
+            // GraphQL has no 404, and refuses a second delete as it would anything else.
+            Err(Fault::Refused(_))
+                if matches!(ready.write.change, Change::Delete(_)) && self.is_known_gone(ready.write) =>
+            {
+                Ok(Written::default())
+            }
+            result => result,
+        }
     }
 
     fn send_if_unchanged(&self, request: &Request, write: &Write, etag: &str) -> Result<Response, Fault> {

@@ -116,7 +116,7 @@ impl HubFlowRun<'_> {
         let item = Json::from(plain_fields(self.mapper.domain, &request.fields));
         let id = request.entity_id.clone().unwrap_or_default();
         let (change, payload) = match request.op {
-            Op::Create => (Change::Create, self.mapper.payload(&item)?),
+            Op::Create => (Change::Create, self.without_children_apart(self.mapper.payload(&item)?)),
             Op::Update => (Change::Update(id), self.mapper.payload(&item)?),
             Op::Delete => (Change::Delete(id), Json::Null),
             Op::Restore => {
@@ -129,6 +129,14 @@ impl HubFlowRun<'_> {
         let mut write = Write { change, key, idempotency_key, payload, item, as_read: None };
         self.destination.add_key(&mut write);
         Ok(write)
+    }
+
+    /// Child rows that have calls of their own are no part of a create. They follow it as an update.
+    fn without_children_apart(&self, mut row: Json) -> Json {
+        if self.destination.endpoint.writes_children_apart() {
+            self.destination.endpoint.take_children(&mut row);
+        }
+        row
     }
 
     fn reactivate(&self, payload: &mut Json) -> Result<(), &'static str> {
@@ -192,6 +200,7 @@ impl HubFlowRun<'_> {
         let (mut halt, now) = (first_fatal_fault(&results).map(RunError::from), job.now());
         self.report_shared_rows(job, &writes, &results)?;
         self.fail_ignored_deletes(job, &writes, &mut results);
+        let written_in_part = self.parents_written_in_part(&writes, &results);
         let mut read_back = self.read_back(&writes, &mut results).into_iter();
         let (mut results, mut changes, mut receipts) =
             (results.into_iter(), FlowChanges::default(), Vec::new());
@@ -239,7 +248,18 @@ impl HubFlowRun<'_> {
         changes.settled.extend(lost.into_iter().map(|record| (record, None)));
         let made_progress = receipts.iter().any(|receipt| !matches!(receipt, Receipt::Failed(_)));
         job.commit(FlowChanges { acknowledged: Some((delivery, receipts)), ..changes })?;
-        halt.map_or(Ok(made_progress), Err)
+        halt.map_or(Ok(()), Err)?;
+        // What those rows hold now is taken in at once. Once their records have moved on, it would look like an edit.
+        self.reread_ids(job, &written_in_part)?;
+        Ok(made_progress)
+    }
+
+    /// The rows of a system that is read, for which some of the calls for their children may have been made.
+    fn parents_written_in_part(&self, writes: &[&Write], results: &[Result<Written, Fault>]) -> Vec<Text> {
+        let is_in_part =
+            |result: &Result<_, _>| self.mapper.flow.reads && matches!(result, Err(Fault::Unanswered(..)));
+        let failed = writes.iter().zip(results).filter(|(_, result)| is_in_part(result));
+        failed.filter_map(|(write, _)| self.destination.parent_of_children(write).cloned()).collect()
     }
 
     /// Makes the checks that come before the writes. Each may change a write, or replace it with a receipt.
@@ -280,7 +300,7 @@ impl HubFlowRun<'_> {
                 }
                 BeforeCall::Adopt(id) => {
                     write.change = Change::Update(id);
-                    let mut held = self.mapper.stored(&look_up.row).1;
+                    let mut held = self.mapper.stored(&self.without_children_apart(look_up.row)).1;
                     held.0.retain(|(name, _)| write.item.get(name.as_str()).is_some());
                     adopted.insert(write.key.clone(), held);
                     None
@@ -389,6 +409,9 @@ impl HubFlowRun<'_> {
             Err(fault) if fault.stops_the_flow() => return Ok(Receipt::Unsent),
             Err(fault) => return Ok(Receipt::Failed(fault.to_string().into())),
         };
+        // The children in the answer show nothing of this write if it had none, or if they may lag behind it.
+        let shows_children = request.op != Op::Create && self.destination.endpoint.child_lag().is_zero();
+        let answer = if shows_children { answer } else { self.without_children_apart(answer) };
         let identity = |id: &Text| identity_of(self.mapper.source, id);
         if let (Change::Update(wanted), Some(answered)) = (&write.change, &id)
             && identity(wanted).key != identity(answered).key

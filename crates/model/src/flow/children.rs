@@ -61,6 +61,8 @@ pub struct HttpChildren {
     pub calls: HttpEndpoint,
     /// How long a write to a child may stay out of the system's answers.
     pub lag: Duration,
+    /// The system deletes them with their parent, so the flow does not delete them first.
+    pub are_deleted_with_parent: bool,
 }
 
 /// One write to a child. `row` is an index among the existing rows.

@@ -141,7 +141,9 @@ impl HttpConnector {
 
     /// A set with no `delete` is left to the server.
     fn delete_children(&self, write: &Write, parent: &Text, lists: &ChildLists) -> Result<bool, Fault> {
-        let is_concerned = |set: &ChildSet| set.connector.calls.delete.is_some();
+        let is_concerned = |set: &ChildSet| {
+            set.rows.http().is_some_and(|http| http.calls.delete.is_some() && !http.are_deleted_with_parent)
+        };
         let as_read = write.as_read.as_ref().map(|row| row.fields.clone());
         // The first goes last. If this is interrupted, a field that is the first child then still has its value.
         let all = |_: &ChildSet, existing: &[Json]| {
@@ -150,13 +152,9 @@ impl HttpConnector {
         match self.write_sets(write, (parent, as_read), &is_concerned, lists, &all) {
             Err(Fault::Gone(_)) => Ok(false),
             // The list of a parent that has been deleted already may be refused. Its own delete then settles that.
-            Err(Fault::Refused(_)) if self.is_gone(write) => Ok(false),
+            Err(Fault::Refused(_)) if self.is_known_gone(write) => Ok(false),
             outcome => outcome,
         }
-    }
-
-    fn is_gone(&self, write: &Write) -> bool {
-        self.calls.reread.is_some() && self.reread(write) == Ok(None)
     }
 
     /// Reads all the sets that are concerned, and only then makes their changes.

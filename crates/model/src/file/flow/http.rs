@@ -108,7 +108,12 @@ pub(super) fn children(
             reader.error(yaml, "a new child would not say whose it is", remedy);
         }
     }
-    Some(HttpChildren { at: reader.optional(options, "at", Reader::path), calls, lag })
+    Some(HttpChildren {
+        at: reader.optional(options, "at", Reader::path),
+        calls,
+        lag,
+        are_deleted_with_parent: reader.flag(options, "deleted_with_parent").unwrap_or(false),
+    })
 }
 
 fn plain(method: Method, url: UrlTemplate) -> Call {

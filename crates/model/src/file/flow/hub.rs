@@ -8,7 +8,7 @@ use super::{
 use crate::{
     Domain, Projection,
     file::reader::{Options, Reader, YamlValue},
-    flow::HubFlow,
+    flow::{FieldMapping, HubFlow},
     names::quoted,
 };
 
@@ -43,13 +43,6 @@ pub(super) fn read(
         updates: true,
         deletes: channel.deletes,
     });
-    endpoint::check_required_writes(
-        reader,
-        yaml,
-        &with,
-        required,
-        "Add delete or deactivate, or give the source deletes: false.",
-    );
     if reads {
         endpoint::warn_without_reread(reader, yaml, &with, required);
     }
@@ -77,6 +70,12 @@ pub(super) fn read(
     let mut flow = HubFlow { domain: name.into(), with, fields, reads, writes: channel.is_some() };
     exclude_unmapped_fields(&mut flow, domain);
     flow.with.children = children::of_hub_flow(reader, declared, &flow, domain);
+    // A flow that writes nothing but child rows never updates their parent.
+    let writes_own = |mapping: &FieldMapping| mapping.rows.is_none() && !mapping.outbound.is_empty();
+    let updates =
+        required.updates && (!flow.with.writes_children_apart() || flow.fields.iter().any(writes_own));
+    let remedy = "Add delete or deactivate, or give the source deletes: false.";
+    endpoint::check_required_writes(reader, yaml, &flow.with, RequiredWrites { updates, ..required }, remedy);
     let projections =
         (flow.fields.iter().filter(|mapping| mapping.inbound.is_some() || !mapping.outbound.is_empty()))
             .filter_map(|mapping| {

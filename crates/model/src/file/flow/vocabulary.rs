@@ -512,6 +512,14 @@ pub static ROWS: Section = Section {
         .only_for(HTTP_ENDPOINT),
         key("update", Shape::Section(&CALL), "This call updates a child.").only_for(HTTP_ENDPOINT),
         key("delete", Shape::Section(&CALL), "This call deletes a child.").only_for(HTTP_ENDPOINT),
+        key(
+            "deleted_with_parent",
+            Shape::Flag,
+            "The system deletes the children with their parent. The flow then does not delete them first, so a \
+             parent whose delete is refused keeps them.",
+        )
+        .default("`false`")
+        .only_for(HTTP_ENDPOINT),
         key("partial_updates", Shape::Flag, "A PUT of a child leaves alone the fields that it is not sent.")
             .default("that of the parent's endpoint")
             .only_for(HTTP_ENDPOINT),
