@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crosstie_model::{
-    ConflictId, Domain, DomainId, EntryId, FieldId, Model, Moment, RecordId, SourceId, TransactionId,
+    ConflictId, Domain, DomainId, EntryId, FieldId, Model, Moment, RecordId, SourceId, TransactionId, Value,
 };
 
 use crate::{
@@ -190,6 +190,12 @@ impl<'a> Engine<'a> {
                 let earlier = before.value(field.id);
                 // A pending reference that has resolved is still the same value, and supersedes nothing.
                 if *earlier == slot.value || self.repoint(field, earlier)? == slot.value {
+                    continue;
+                }
+                // Edits to single items can go on waiting, since they will be merged with the newer list.
+                let replica = &record.replicas[index];
+                let is_list = matches!(theirs, Value::List(_) | Value::Empty);
+                if field.merges_items() && is_list && replica.view().contains(field.id) {
                     continue;
                 }
                 let value = self.resolve(field, source, theirs, &only_live)?;

@@ -14,6 +14,7 @@ mod feed;
 pub mod flow;
 mod inbound;
 mod index;
+mod lists;
 mod matching;
 mod merge;
 mod migration;

@@ -4,7 +4,7 @@ use crosstie_model::{ChangeKind, ConflictId, Domain, Field, Fields, Moment, Reco
 
 use crate::{
     Engine, EngineError, Life, LinkMove, Record, RecordEvent, Replica, ReplicaState, SharedPeriod, Slot,
-    Stamp, index::sorted_set, survivorship,
+    Stamp, index::sorted_set, lists::same_items, survivorship,
 };
 
 impl Record {
@@ -132,7 +132,7 @@ impl Engine<'_> {
             return Ok(None);
         };
 
-        if self.repoint(field, &own.value)? == offered.value {
+        if same_items(field, &self.repoint(field, &own.value)?, &offered.value) {
             survivorship::unite_agreement(own, &offered);
             return Ok(None);
         }

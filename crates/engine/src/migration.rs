@@ -6,6 +6,7 @@ use crosstie_model::{Domain, Field, FieldId, Fields, Reference, Source, SourceId
 
 use crate::{
     Changes, Engine, Entity, Entry, Life, Record, RecordEvent, Resolution, Resolved, Tombstone,
+    lists::sort_lists,
     references::{has_pending, rewrite_references},
 };
 
@@ -62,6 +63,7 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
         |fields: &mut Fields| fields.retain(|id, value| convert_held(earlier, later, id, value));
     for replica in &mut record.replicas {
         convert_all(replica.view_mut());
+        sort_lists(later, replica.source, replica.view_mut());
         let unanswered = replica.outbox.unanswered.as_mut().map(|unanswered| &mut unanswered.values);
         for lists in unanswered.into_iter().chain([&mut replica.unconfirmed]) {
             lists.retain(|id, values| {

@@ -7,7 +7,7 @@ use crosstie_model::{
     Source, SourceId, Text, Value,
 };
 
-use crate::{Engine, EngineError, EntityKey, Identity, Record};
+use crate::{Engine, EngineError, EntityKey, Identity, Record, lists::same_in};
 
 /// A placeholder in a mirror's view, for a reference to a record that the mirror no longer has. It equals no real
 /// reference, so the field is sent again whatever the record holds.
@@ -196,7 +196,8 @@ pub(crate) fn targets_of(model: &Model, field: &Field, record: &Record) -> Vec<T
     slot.map(|slot| targets_in(model, field, slot.source, &slot.value)).unwrap_or_default()
 }
 
-/// Whether two of one source's values are the same, allowing for two spellings of one ID.
+/// Whether two of one source's values are the same, allowing for two spellings of one ID, and for an order that the
+/// source does not keep.
 pub(crate) fn same_value(model: &Model, field: &Field, speaker: SourceId, a: &Value, b: &Value) -> bool {
     let by_key = |value| {
         rewrite_references(field, value, |kind, reference| match reference {
@@ -208,7 +209,7 @@ pub(crate) fn same_value(model: &Model, field: &Field, speaker: SourceId, a: &Va
             other => Some(other.clone()),
         })
     };
-    a == b || field.has_references() && by_key(a) == by_key(b)
+    same_in(field, speaker, a, b) || field.has_references() && same_in(field, speaker, &by_key(a), &by_key(b))
 }
 
 impl Engine<'_> {

@@ -16,10 +16,12 @@
 //!
 //! In a field without a ranking, every contest is a tie. A new rule that orders values on all four occasions belongs in
 //! [`compare`]. One that only turns a source's news away belongs in [`keeps_current_value`].
+//!
+//! An upsert's tie has one exception. If the news has crossed the record's value, [`in_crossing`] decides.
 
 use std::cmp::Ordering;
 
-use crosstie_model::{Field, SourceId, Value};
+use crosstie_model::{Domain, Field, Moment, Ranking, SourceId, Value};
 
 use crate::{Slot, index::sorted_set, references::has_pending};
 
@@ -81,6 +83,34 @@ pub(crate) fn keeps_current_value(field: &Field, current: &Slot, source: SourceI
 /// by being the news, the value that it replaces may have to be listed as a conflict.
 pub(crate) fn wins_by_rule(field: &Field, current: &Slot, source: SourceId, value: &Value) -> bool {
     compare(Claim::of(field, source, value), Claim::of_slot(field, current, true)).is_gt()
+}
+
+/// The source behind one of two values that have crossed.
+#[derive(Clone, Copy)]
+pub(crate) struct Contender {
+    pub source: SourceId,
+    pub is_read_by_flow: bool,
+    /// When its row last changed, if its flow says so.
+    pub modified: Option<Moment>,
+}
+
+/// For news that has crossed the record's value: `Greater` if the news wins, and `Equal` if no rule decides.
+///
+/// The field's `prefer` goes first, and then the domain's. Between two flows there is always a winner, because the
+/// order in which a sync reads them says nothing about the edits. Entities that are sent to the hub do arrive in an
+/// order, so there the latest wins by default.
+pub(crate) fn in_crossing(domain: &Domain, field: &Field, news: Contender, held: Contender) -> Ordering {
+    let by = |preferred: &Ranking| preferred.rank(held.source).cmp(&preferred.rank(news.source));
+    let place = |contender: Contender| domain.sources.iter().position(|source| source.id == contender.source);
+    let between_flows = || match news.is_read_by_flow && held.is_read_by_flow && news.source != held.source {
+        true => {
+            let by_time =
+                news.modified.zip(held.modified).map_or(Ordering::Equal, |(news, held)| news.cmp(&held));
+            by_time.then_with(|| place(held).cmp(&place(news)))
+        }
+        false => Ordering::Equal,
+    };
+    by(&field.prefer).then_with(|| by(&domain.prefer)).then_with(between_flows)
 }
 
 /// How a contest between a record's own value and another record's ends.

@@ -67,6 +67,8 @@ pub enum Event<'e> {
 pub struct Report {
     pub flows: Vec<(String, RunView)>,
     pub subscriptions: Vec<(String, SubscriptionRun)>,
+    /// For each domain that has any, how many conflicts were listed during the run. A scheduled run has none.
+    pub conflicts: Vec<(String, u64)>,
 }
 
 impl Report {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use crosstie_connect::Fault;
-use crosstie_hub::{FlowStore, Lease, Repo, Result, view::SubscriptionRun};
+use crosstie_hub::{ConflictMark, FlowStore, Lease, Repo, Result, view::SubscriptionRun};
 use crosstie_model::{Domain, Model, flow::FlowKind};
 
 use crate::{
@@ -55,6 +55,9 @@ impl SyncRun<'_> {
     ) -> Result<Report> {
         let (stores, lease) = self.take_leases(names, lease_policy)?;
         let lease = Mutex::new(lease);
+        // Counting takes reads for each domain, which the scheduler's many small runs are spared.
+        let conflict_mark =
+            (self.kind == RunKind::Requested).then(|| self.repo.conflict_mark()).transpose()?;
         let mut jobs =
             stores.iter().map(|store| Job::begin(self, &lease, store.clone())).collect::<Result<Vec<_>>>()?;
         let (mut hub_flows, mut direct_flows, mut misconfigured) = (Vec::new(), Vec::new(), None);
@@ -79,9 +82,8 @@ impl SyncRun<'_> {
         if let Some(name) = misconfigured.filter(|_| self.kind == RunKind::Requested) {
             jobs.iter_mut().for_each(|job| job.halt(format!("{NOT_STARTED}, because `{name}` cannot be")));
         }
-        hub_flows.sort_by_key(|(index, _)| {
-            stores[*index].channel().map_or(0, |(domain, _)| ancestors(stores[*index].model(), domain))
-        });
+        hub_flows.sort_by_cached_key(|(index, _)| place_in_sync(&stores[*index]));
+        step_each(&mut jobs, hub_flows.iter_mut(), |_, job| Ok(job.store.note_sync().map(|()| false)?));
         step_each(&mut jobs, hub_flows.iter_mut(), |flow, job| flow.read(job).map(|()| false));
         // Subscriptions run after the reads, which may bring the records that a publisher's records are to match.
         let subscriptions = self.subscribe(names)?;
@@ -102,7 +104,18 @@ impl SyncRun<'_> {
             made_progress = step_each(&mut jobs, direct_flows.iter_mut(), DirectFlowRun::advance);
         }
         let finished = jobs.into_iter().map(|job| Ok((job.store.name().into(), job.finish()?)));
-        Ok(Report { flows: finished.collect::<Result<_>>()?, subscriptions })
+        let flows = finished.collect::<Result<_>>()?;
+        let conflicts = conflict_mark.map(|mark| self.count_conflicts(&mark)).transpose()?;
+        Ok(Report { flows, subscriptions, conflicts: conflicts.unwrap_or_default() })
+    }
+
+    fn count_conflicts(&self, since: &ConflictMark) -> Result<Vec<(String, u64)>> {
+        let mut counts = Vec::<(String, u64)>::new();
+        self.repo.for_each_conflict_since(since, |domain, _| match counts.last_mut() {
+            Some((last, count)) if last == domain => *count += 1,
+            _ => counts.push((domain.into(), 1)),
+        })?;
+        Ok(counts)
     }
 
     fn subscribe(&self, names: &[String]) -> Result<Vec<(String, SubscriptionRun)>> {
@@ -192,6 +205,21 @@ fn step_each<'d, 'j, T: 'd>(
         }
     }
     made_progress
+}
+
+/// Orders hub flows by their domains, parents first, and then by their sources. It never looks at the order of the
+/// flows themselves, so that moving one in the file changes nothing.
+fn place_in_sync(store: &FlowStore) -> impl Ord + use<> {
+    let model = store.model();
+    let places = store.channel().ok().map(|(domain, source)| {
+        let domain_place = model.domains.iter().position(|other| other.id == domain.id);
+        (
+            ancestors(model, domain),
+            domain_place,
+            domain.sources.iter().position(|other| other.id == source.id),
+        )
+    });
+    (places, store.name().to_owned())
 }
 
 /// How many domains this one's references lead to, directly or not. A child has more than its parent, so sorting by

@@ -53,8 +53,8 @@ pub use paging::{PAGE_BYTES, Page, Paging, Waiter};
 pub use publishing::Publishing;
 pub use quarantine::{EntryAction, EntryQuery, EntryState, Quarantine};
 pub use query::{
-    CountedPage, Criterion, Holding, Join, Operator, Order, RecordParameters, RecordQuery, Records,
-    RelationshipQuery, SortKey, TimeRange,
+    ConflictMark, CountedPage, Criterion, Holding, Join, Operator, Order, RecordParameters, RecordQuery,
+    Records, RelationshipQuery, SortKey, TimeRange,
 };
 pub use repo::{Deployed, Repo};
 pub use staging::{StagedAction, StagedId, Staging, StagingArea};

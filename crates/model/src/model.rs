@@ -1,6 +1,6 @@
 //! A model that has been checked and numbered. The engine works from this.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::Value as Json;
 
@@ -58,6 +58,11 @@ impl Model {
         domain.source(source).is_some_and(|source| self.hub_flows(domain, source).any(fits))
     }
 
+    /// The domain's sources that a hub flow reads, in the order in which the domain lists them.
+    pub fn sources_read<'d>(&self, domain: &'d Domain) -> impl Iterator<Item = &'d Source> {
+        domain.sources.iter().filter(|source| self.hub_flows(domain, source).any(|flow| flow.reads))
+    }
+
     /// Whether a hub flow lists the source's entities of this domain.
     pub fn lists(&self, domain: &Domain, source: &Source) -> bool {
         self.hub_flows(domain, source).any(|flow| flow.reads && flow.with.capabilities().is_readable)
@@ -96,6 +101,8 @@ pub struct Domain {
     pub tags: Vec<Tag>,
     /// These are in the order of the model file.
     pub sources: Vec<Source>,
+    /// Whose value stays when two cross. It may be empty.
+    pub prefer: Ranking,
     /// This is always one of `sources`, and one that contributes.
     pub default_source: Option<SourceId>,
     /// The domains that have a reference to this one, itself perhaps among them.
@@ -137,12 +144,21 @@ impl Domain {
             quality,
             tags,
             sources,
+            prefer: Ranking::default(),
             default_source: None,
             referrers,
             descendants,
             group,
             in_cycle: false,
             alias: DomainAlias::default(),
+        }
+    }
+
+    /// Tells each list which sources do not keep its order. Call it after all that may add to their `unordered`.
+    pub(crate) fn note_unordered_lists(&mut self) {
+        for field in self.fields.iter_mut().filter(|field| field.list) {
+            let sources = self.sources.iter().filter(|source| source.unordered.contains(&field.id));
+            field.unordered_in = sources.map(|source| source.id).collect();
         }
     }
 
@@ -195,6 +211,10 @@ pub struct Field {
     pub list: bool,
     pub required: bool,
     pub ranking: Option<Ranking>,
+    /// Whose value stays when two cross. It goes before the domain's, and may be empty.
+    pub prefer: Ranking,
+    /// The sources that have this list in their `unordered`. It follows from theirs, once the whole model is read.
+    pub unordered_in: Vec<SourceId>,
     /// Its values are shown only to those who have the right. A group is masked whole.
     pub masked: bool,
     pub alias: Box<FieldAlias>,
@@ -253,6 +273,8 @@ impl Field {
             list: false,
             required: false,
             ranking: None,
+            prefer: Ranking::default(),
+            unordered_in: Vec::new(),
             masked: false,
             alias: Box::default(),
         }
@@ -287,6 +309,16 @@ impl Field {
         }
     }
 
+    pub fn is_unordered_in(&self, source: SourceId) -> bool {
+        self.unordered_in.contains(&source)
+    }
+
+    /// Whether this is a list whose items are told apart by what they are, and not by where they stand. Edits to
+    /// different items are then merged.
+    pub fn merges_items(&self) -> bool {
+        !self.key().is_empty() || !self.unordered_in.is_empty()
+    }
+
     /// Like `Value::to_plain_json`, but a group lists every member in model order, the empty ones as
     /// null. A destination that merges objects would otherwise keep a member that was cleared.
     pub fn to_request_json(&self, value: &Value) -> Json {
@@ -301,7 +333,7 @@ impl Field {
 }
 
 /// Sources, most trusted first.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ranking(pub Vec<SourceId>);
 
 impl Ranking {
@@ -388,6 +420,8 @@ pub struct Source {
     pub ignore: Vec<FieldId>,
     /// Names in `ignore` that the domain has no field for. They are dropped too.
     pub ignore_unknown: Vec<Text>,
+    /// The lists whose order it does not keep, such as those that it has as rows of another table.
+    pub unordered: BTreeSet<FieldId>,
     pub id_key: Option<Expression>,
     pub locale: Locale,
     pub channel: Option<Channel>,
@@ -399,6 +433,11 @@ pub struct Source {
 }
 
 impl Source {
+    /// Whether it has a channel that carries this field.
+    pub fn is_sent(&self, field: FieldId) -> bool {
+        self.channel.as_ref().is_some_and(|channel| !channel.exclude.contains(&field))
+    }
+
     /// Whether the source keeps its rows of end-dated records, because it is never sent a delete.
     pub fn keeps_rows(&self) -> bool {
         self.channel.as_ref().is_none_or(|channel| !channel.deletes)
@@ -415,6 +454,7 @@ impl Source {
             on_delete: OnDelete::EndDate,
             ignore,
             ignore_unknown,
+            unordered: BTreeSet::new(),
             id_key,
             locale,
             channel,

@@ -1,7 +1,7 @@
 //! Checks that no edit was lost in a `things` history. Each must be kept, or have one of a few accepted
-//! explanations. It also checks that rankings won, and that each listed conflict is real.
+//! explanations. It also checks that rankings and `prefer` won, and that each listed conflict is real.
 
-use crosstie_hub::{ConflictCause, EntryQuery, Paging, view::ConflictView};
+use crosstie_hub::{ConflictCause, EntryQuery, EntryState, Paging, view::ConflictView};
 use crosstie_model::Moment;
 use serde_json::{Value as Json, json};
 
@@ -11,7 +11,7 @@ use crate::{
     setup::{Clock, Field},
     system::Tick,
     things::Things,
-    truth::{Author, Edit, EditStatus, Thing, Value, untidied},
+    truth::{Author, Edit, EditStatus, Thing, Value, item_of, untidied},
     world::World,
 };
 
@@ -29,6 +29,10 @@ struct FieldHistory {
 impl FieldHistory {
     fn golden(&self) -> Value {
         self.held.last().map_or(Value::Empty, |&(value, _)| value)
+    }
+
+    fn has_held(&self, value: Value) -> bool {
+        self.held.iter().any(|&(held, _)| held == value)
     }
 
     fn lists(&self, value: Value) -> bool {
@@ -74,7 +78,25 @@ impl World<'_, Things> {
                     }
                     counted.push("rankings that were seen to win".into());
                 }
+                if let Some(preferred) = self.preferred(&edits, &history)? {
+                    if history.golden() != preferred.value {
+                        let name = self.setup.name_of(preferred.author);
+                        return Err(format!(
+                            "{location} is {}, but {name} is preferred and gave {}",
+                            history.golden(),
+                            preferred.value
+                        ));
+                    }
+                    counted.push("preferences that were seen to win".into());
+                }
                 for (conflict, kept, replaced) in &history.conflicts {
+                    let refused =
+                        edits.iter().find(|edit| edit.value == *replaced && !history.has_held(edit.value));
+                    if conflict.cause.is_none()
+                        && refused.is_some_and(|edit| self.is_known_to_replace(edit, *kept, &edits))
+                    {
+                        return Err(format!("a later edit of {location} was refused: {}", json!(conflict)));
+                    }
                     if !self.is_real(conflict, (*kept, *replaced), &edits) {
                         return Err(format!("a conflict in {location} is not real: {}", json!(conflict)));
                     }
@@ -212,6 +234,33 @@ impl World<'_, Things> {
         // its way, the hub takes that row for the create's echo, and not for an edit.
         let is_shared = edits.iter().any(|other| other.value == last.value && other.author != last.author);
         (is_sure && !is_shared).then_some(last)
+    }
+
+    /// The edit that `prefer` must have chosen, if the field's only two edits are texts that crossed.
+    fn preferred<'e>(&self, edits: &[&'e Edit], history: &FieldHistory) -> CheckResult<Option<&'e Edit>> {
+        let made: Vec<_> = edits.iter().copied().filter(|edit| edit.status != EditStatus::Blank).collect();
+        let [first, second] = made[..] else { return Ok(None) };
+        let is_plain = |edit: &Edit| {
+            edit.status == EditStatus::MustSurvive
+                && matches!(edit.value, Value::Text(_))
+                && !self.is_replaced(edit)
+                && self.setup.rank(edit) == usize::MAX
+        };
+        let have_crossed = is_plain(first) && is_plain(second) && second.over == Value::Empty;
+        if !history.is_live || !have_crossed || self.setup.preference(first) == self.setup.preference(second)
+        {
+            return Ok(None);
+        }
+        let preferred = std::cmp::min_by_key(first, second, |edit| self.setup.preference(edit));
+        // An edit that waits in quarantine gives way to any newer value.
+        let query = EntryQuery { state: EntryState::All, ..EntryQuery::default() };
+        let entries = self.node.call_until_done(|repo| {
+            repo.quarantine().list(first.thing.kind.name(), &query, &Paging::all())
+        })?;
+        let text = json!(preferred.value.to_string());
+        let has_waited =
+            entries.items.iter().any(|entry| *item_of(&entry.entity[first.field.name()]) == text);
+        Ok((!has_waited).then_some(preferred))
     }
 
     /// Whether something happened in this history that justifies the conflict.

@@ -170,15 +170,9 @@ impl Setup {
             longest_commit: Duration::ZERO,
             cascade: [1, 3, 1000][rng.usize(..3)],
         };
-        Self {
-            seed: rng.u64(..),
-            model,
-            systems,
-            matches,
-            has_mirror,
-            chunking,
-            crash_chance: [0, 5, 20][rng.usize(..3)],
-        }
+        let seed = rng.u64(..);
+        draw_preferences(&mut model, names, &mut Rng::with_seed(!seed));
+        Self { seed, model, systems, matches, has_mirror, chunking, crash_chance: [0, 5, 20][rng.usize(..3)] }
     }
 
     /// The rank of an edit's author for its field. Lower is more trusted. Without a ranking, all are equal.
@@ -191,10 +185,42 @@ impl Setup {
         index.unwrap_or(usize::MAX)
     }
 
+    /// Where an edit's author stands in the field's `prefer`, and then in the domain's. Lower is preferred.
+    pub fn preference(&self, edit: &Edit) -> [usize; 2] {
+        let (domain, name) = (&self.model["domains"][edit.thing.kind.name()], self.name_of(edit.author));
+        [&domain["fields"][edit.field.name()]["prefer"], &domain["prefer"]].map(|list| {
+            list.as_array().and_then(|list| list.iter().position(|one| one == name)).unwrap_or(usize::MAX)
+        })
+    }
+
     pub fn name_of(&self, author: Author) -> &'static str {
         match author {
             Author::User(system) => self.systems[system].name,
             Author::Steward => "a steward",
+        }
+    }
+}
+
+/// Gives some domains and some fields a `prefer`. It has a generator of its own, so that the rest of a seed's setup
+/// does not depend on it.
+fn draw_preferences(model: &mut Json, names: &[&str], rng: &mut Rng) {
+    let prefer = |owner: &mut Json, rng: &mut Rng| {
+        let mut names = names.to_vec();
+        rng.shuffle(&mut names);
+        owner["prefer"] = json!(names[..rng.usize(1..=names.len())]);
+    };
+    if rng.bool() {
+        return;
+    }
+    for kind in Kind::ALL {
+        let domain = &mut model["domains"][kind.name()];
+        if rng.u8(..3) > 0 {
+            prefer(domain, rng);
+        }
+        for field in Field::ALL {
+            if rng.u8(..4) == 0 {
+                prefer(&mut domain["fields"][field.name()], rng);
+            }
         }
     }
 }

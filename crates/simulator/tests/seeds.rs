@@ -46,6 +46,7 @@ fn a_fixed_set_of_histories_keeps_the_promise_and_reaches_the_hard_cases() {
     ] {
         assert!(tally.0.get(case).is_some_and(|&times| times > 10), "{case} is rare in:\n{tally}");
     }
+    assert!(tally.0.contains_key("preferences that were seen to win"), "no `prefer` decided in:\n{tally}");
     check_accounts("things", tally);
 }
 

@@ -47,13 +47,21 @@ impl Sync {
         let flows: Map<_, _> = report.flows.iter().map(|(name, run)| (name.clone(), json!(run))).collect();
         let subscriptions: Map<_, _> =
             report.subscriptions.iter().map(|(name, run)| (name.clone(), json!(run))).collect();
-        let mut result = json!({"flows": flows, "subscriptions": subscriptions});
+        let conflicts: Map<_, _> =
+            report.conflicts.iter().map(|(domain, count)| (domain.clone(), json!(count))).collect();
+        let mut result = json!({"flows": flows, "subscriptions": subscriptions, "conflicts": conflicts});
         if self.dry_run {
             result["writes"] = json!(writes);
         }
         global.print(&result, |_| {
             let end = self.dry_run.then(|| "This was a dry run. Nothing was changed.".into());
-            writes.iter().map(planned_line).chain(summary(&report)).chain(end).collect()
+            writes
+                .iter()
+                .map(planned_line)
+                .chain(summary(&report))
+                .chain(conflict_lines(&report))
+                .chain(end)
+                .collect()
         })?;
         print_problems(&report);
         // A server prunes in the background, but a hub that only ever runs from cron has none.
@@ -107,6 +115,15 @@ pub fn summary(report: &Report) -> Vec<String> {
     } else {
         lines
     }
+}
+
+fn conflict_lines(report: &Report) -> impl Iterator<Item = String> {
+    report.conflicts.iter().map(|(domain, count)| {
+        let conflicts = if *count == 1 { "conflict" } else { "conflicts" };
+        format!(
+            "{count} {conflicts} in {domain}. `crosstie conflicts list {domain}` shows the values that lost."
+        )
+    })
 }
 
 fn planned_line(PlannedWrite { flow, connection, op, id, payload, .. }: &PlannedWrite) -> String {

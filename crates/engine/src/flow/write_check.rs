@@ -1,6 +1,8 @@
 //! Whether a mirror holds what it was sent. A mirror is a system that only receives, so its flow has no `in`
 //! expressions, and values are compared in the form in which they were written.
 
+use std::collections::VecDeque;
+
 use crosstie_model::{Domain, Fields, Locale, Raw, RawEntity, RecordId, Source, Text, flow::FieldMapping};
 use serde_json::{Value as Json, json};
 
@@ -158,7 +160,13 @@ impl Mapper<'_> {
                 .filter_map(|path| Some((path.value(payload)?, path.value(row?).or(left_out)?)))
                 .collect();
             let name = mapping.field.clone();
-            match shown.iter().find(|(sent, kept)| !is_same_value(kept, sent, &self.source.locale)) {
+            let is_unordered =
+                self.domain.field_named(&name).is_some_and(|field| field.is_unordered_in(self.source.id));
+            let is_same = |held, sent| {
+                is_same_value(held, sent, &self.source.locale)
+                    || is_unordered && has_same_items(held, sent, &self.source.locale)
+            };
+            match shown.iter().find(|(sent, kept)| !is_same(kept, sent)) {
                 None if shown.is_empty() => held.unshown.push(name),
                 None => held.same.0.push((name, value.clone().into())),
                 Some(&(sent, kept)) if self.is_altered(mapping, sent, kept, observation) => {
@@ -234,6 +242,19 @@ fn is_copied(mapping: &FieldMapping) -> bool {
 
 fn is_empty(value: &Json) -> bool {
     [json!(null), json!(""), json!([]), json!({})].contains(value)
+}
+
+/// Whether two lists are the same by [`is_same_value`], in any order.
+fn has_same_items(held: &Json, sent: &Json, locale: &Locale) -> bool {
+    let (Some(held), Some(sent)) = (held.as_array(), sent.as_array()) else { return false };
+    let mut left = VecDeque::from_iter(held);
+    let is_held = |sent| {
+        left.iter()
+            .position(|held| is_same_value(held, sent, locale))
+            .and_then(|at| left.remove(at))
+            .is_some()
+    };
+    held.len() == sent.len() && sent.iter().all(is_held)
 }
 
 /// Compares values loosely, since a system stores them in its own types. It may give a number or a list as text, a

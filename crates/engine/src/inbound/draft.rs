@@ -119,7 +119,6 @@ impl Draft {
         was_backed: bool,
     ) -> bool {
         let (source, replica) = (incoming.source, &self.record.replicas[self.index]);
-        let is_sent = source.channel.as_ref().is_some_and(|channel| !channel.exclude.contains(&field.id));
         // The ERP sets phone=2 while our write of phone=1 is on its way there. Our write lands last, so the ERP's
         // users no longer see 2. If they then replace it, it counts as unseen, like another source's value.
         let still_holds = |given| {
@@ -147,7 +146,7 @@ impl Draft {
             && survivorship::wins_by_rule(field, replaced, source.id, value);
         let is_disputed = replica.dispute(field.id).is_some_and(|dispute| dispute.sent == replaced.value)
             && !incoming.is_older_than_view(replica, field.id);
-        is_sent && !is_own && !is_outranked && !is_disputed
+        source.is_sent(field.id) && !is_own && !is_outranked && !is_disputed
     }
 
     /// Whether a create or restore with this value is in flight on another link to the source. This entity may be
@@ -240,10 +239,15 @@ impl Draft {
     pub fn refuse(&mut self, reading: &FieldReading) {
         let golden = self.record.value(reading.field.id).clone();
         self.record.replicas[self.index].note_refusal(reading.field.id, golden, &reading.theirs);
+        self.leave_untaken(reading.field);
+    }
+
+    /// Notes that the record has kept its value against the entity's, which is therefore to be posted back.
+    pub fn leave_untaken(&mut self, field: &Field) {
         if let Some(write) = &mut self.record.replicas[self.index].outbox.in_flight {
-            write.refused.set(reading.field.id, ());
+            write.refused.set(field.id, ());
         }
-        self.rejected_fields.push(reading.field.name.clone());
+        self.rejected_fields.push(field.name.clone());
     }
 
     /// Enters what the source holds in its view.

@@ -9,6 +9,7 @@ use crosstie_model::{
 use super::identity::LoadStart;
 use crate::{
     Cause, Clock, Digest, Identity, Nuance, Problem, Via,
+    lists::sort_for,
     quality::{Cleaning, Scope, clean},
 };
 
@@ -30,6 +31,8 @@ pub struct Entity {
     pub(crate) held_since: Option<LoadStart>,
     /// The fields that are valid, as the quality rules leave them.
     pub(crate) fields: Fields<FieldUpdate>,
+    /// In `fields`, the lists whose order the source does not keep are sorted. These are they as they were sent.
+    pub(crate) unsorted: Fields,
     pub(crate) cleanings: Vec<Cleaning>,
     /// Any problem with the ID comes first. The others are in the order in which they were found.
     pub(crate) problems: Vec<Problem>,
@@ -68,6 +71,7 @@ impl Entity {
             via: None,
             held_since: None,
             fields: Fields::default(),
+            unsorted: Fields::default(),
             cleanings: Vec::new(),
             problems: Vec::new(),
         };
@@ -179,6 +183,11 @@ impl Entity {
                 continue;
             }
             match field.parse(value, &source.locale) {
+                Ok(FieldUpdate::Whole(mut list)) if field.is_unordered_in(source.id) => {
+                    self.unsorted.set(field.id, list.clone());
+                    sort_for(field, source.id, &mut list);
+                    fields.push((field.id, FieldUpdate::Whole(list)));
+                }
                 Ok(given) => fields.push((field.id, given)),
                 Err(invalid) => self.problems.push(invalid_field(field, invalid)),
             }
@@ -275,7 +284,11 @@ pub(crate) fn invalid_field(field: &Field, invalid: Invalid) -> Problem {
 /// differs from every value that the record can have.
 pub(crate) fn as_held(field: &Field, source: &Source, raw: &Raw) -> Value {
     match field.parse(raw, &source.locale) {
-        Ok(given) => given.over(&Value::Empty),
+        Ok(given) => {
+            let mut held = given.over(&Value::Empty);
+            sort_for(field, source.id, &mut held);
+            held
+        }
         Err(_) => Value::Text(raw.as_id().map_or_else(|| raw.to_json().to_string().into(), Text::from)),
     }
 }

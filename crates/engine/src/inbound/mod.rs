@@ -6,6 +6,7 @@
 
 mod approval;
 mod cascaded_deletes;
+mod crossing;
 mod delete;
 mod draft;
 mod entity;
@@ -14,6 +15,7 @@ mod entry_cycles;
 mod find;
 mod id_change;
 mod identity;
+mod items;
 mod match_preview;
 mod news;
 mod prefetch;

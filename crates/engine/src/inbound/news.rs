@@ -1,11 +1,12 @@
 //! News is what an entity says, less what its source was already known to hold. Only news can
 //! change a record, so an echo goes no further and a source that is behind undoes nothing.
 
-use crosstie_model::{Field, FieldUpdate, Moment, Reference, SourceId, Value};
+use crosstie_model::{Field, FieldId, FieldUpdate, Moment, Reference, SourceId, Value};
 
-use super::IncomingEntity;
+use super::{IncomingEntity, items::FieldChange};
 use crate::{
     Engine, EngineError, EntityKey, LinkOrigin, Op, Record, Replica,
+    lists::{same_items, sort_for},
     outbound::{EchoKind, classify_echo},
     quality::Cleaning,
     references::{IdScheme, Target, has_pending, live_or_not, map_references, references_in, same_value},
@@ -18,6 +19,9 @@ pub(super) struct FieldReading<'m> {
     /// What the source now holds, in its own terms.
     pub theirs: Value,
     pub meaning: Meaning,
+    /// Set if the news is a list that has been merged with the record's. It is the same list, but with the record's
+    /// side of each part that both have changed.
+    pub uncontested: Option<Value>,
 }
 
 pub(super) enum Meaning {
@@ -80,10 +84,12 @@ impl<'a> Engine<'a> {
                     field,
                     theirs: held.cloned().unwrap_or_default(),
                     meaning: Meaning::Known,
+                    uncontested: None,
                 });
                 continue;
             };
-            let theirs = given.over(held.unwrap_or(&Value::Empty));
+            let mut theirs = given.over(held.unwrap_or(&Value::Empty));
+            sort_for(field, key.source, &mut theirs);
             // An entity exists only after its create. So once it has reported a field, the create's value for it is
             // in the past, and is no longer expected as an echo.
             let in_flight = (replica.outbox.in_flight.as_ref())
@@ -95,6 +101,7 @@ impl<'a> Engine<'a> {
                 in_flight.iter().fold(divergence, |divergence, written| divergence.without_known(written))
             });
             let given = fresh.as_ref().unwrap_or(given);
+            let mut uncontested = None;
             let meaning = if held.is_some_and(is_known) || in_flight.is_some_and(is_known) {
                 Meaning::Known
             } else if theirs.is_empty()
@@ -116,12 +123,16 @@ impl<'a> Engine<'a> {
                 )?
             {
                 Meaning::Known
-            } else if field.has_references() {
-                self.read_references(field, given, key, record, held)?
             } else {
-                Meaning::News(given.over(record.value(field.id)))
+                let meaning;
+                (meaning, uncontested) = self.read_change(
+                    incoming,
+                    key,
+                    FieldChange { field, given, record, replica, in_flight },
+                )?;
+                meaning
             };
-            let mut reading = FieldReading { field, theirs, meaning };
+            let mut reading = FieldReading { field, theirs, meaning, uncontested };
             // A patch says what a user changed, and is no echo.
             if reading.news().is_some_and(|news| news != record.value(field.id))
                 && !matches!(given, FieldUpdate::Patch(_))
@@ -143,10 +154,16 @@ impl<'a> Engine<'a> {
             reading.meaning = match is_prompted || held.is_none() && record.value(id).is_empty() {
                 false => continue,
                 true if value.is_empty() && held.is_none() => Meaning::NeverHeld,
-                true if reading.field.has_references() => {
-                    self.read_references(reading.field, cleaned, key, record, held)?
+                true => {
+                    let change = FieldChange {
+                        field: reading.field,
+                        given: cleaned,
+                        record,
+                        replica,
+                        in_flight: None,
+                    };
+                    self.read_change(incoming, key, change)?.0
                 }
-                true => Meaning::News(value),
             };
         }
         Ok(readings)
@@ -173,10 +190,7 @@ impl<'a> Engine<'a> {
             reading.meaning = Meaning::Diverged(echo, sent.clone());
             return Ok(());
         }
-        let last_read = self.set.ledger(record.id.domain()).source(replica.source).last_read_at;
-        let unanswered =
-            replica.outbox.unanswered.iter().filter(|unanswered| Some(unanswered.shown_by) >= last_read);
-        if unanswered.filter_map(|unanswered| unanswered.values.get(field.id)).flatten().any(|sent| {
+        if self.unanswered_values(incoming, replica, field.id).iter().any(|sent| {
             same_value(self.model, field, replica.source, sent, theirs)
                 || classify_echo(field, sent, &[], theirs) == EchoKind::Tidied
         }) {
@@ -226,6 +240,19 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
+    /// What the writes that got no answer carried in this field, unless a read has since shown what became of them.
+    pub(super) fn unanswered_values<'r>(
+        &mut self,
+        incoming: &IncomingEntity,
+        replica: &'r Replica,
+        field: FieldId,
+    ) -> &'r [Value] {
+        let last_read = self.set.ledger(incoming.domain.id).source(replica.source).last_read_at;
+        let unanswered =
+            replica.outbox.unanswered.as_ref().filter(|unanswered| Some(unanswered.shown_by) >= last_read);
+        unanswered.and_then(|unanswered| unanswered.values.get(field)).map_or(&[], Vec::as_slice)
+    }
+
     /// Whether the source has only dropped its references to entities that it has deleted. That is no news. The
     /// deleted entity's record may have been restored or have other entities, and the field may have a newer value
     /// that the source has yet to be sent.
@@ -273,15 +300,17 @@ impl<'a> Engine<'a> {
         Ok(same_value(self.model, field, replica.source, &rest, theirs))
     }
 
-    fn read_references(
+    /// The meaning of a value that differs from the view, and its [`FieldReading::uncontested`].
+    fn read_change(
         &mut self,
-        field: &Field,
-        given: &FieldUpdate,
+        incoming: &IncomingEntity,
         key: &EntityKey,
-        record: &Record,
-        held: Option<&Value>,
-    ) -> Result<Meaning, EngineError> {
-        let current = record.value(field.id);
+        change @ FieldChange { field, given, record, replica, .. }: FieldChange,
+    ) -> Result<(Meaning, Option<Value>), EngineError> {
+        let (current, held) = (record.value(field.id), replica.view().get(field.id));
+        if !field.has_references() && !field.merges_items() {
+            return Ok((Meaning::News(given.over(current)), None));
+        }
         let refers_to =
             |id| references_in(field, current).iter().any(|(_, known)| **known == Reference::Record(id));
         let cycles = std::mem::take(&mut self.entry_cycles);
@@ -293,16 +322,16 @@ impl<'a> Engine<'a> {
             (Target::Link(link), None) => cycles.record_of_member(link),
             _ => None,
         };
-        let value = self.resolve_given(field, key.source, given, current, &found);
+        let value = self.requested_value(incoming, change, &found);
         self.entry_cycles = cycles;
-        let value = value?;
+        let (value, uncontested) = value?;
         // A source that drops its reference to an end-dated record is only following the delete.
         // A publisher keeps such references, so when it drops one it means to.
         let follows_delete = !self.domain(key.domain)?.is_fed_by_subscription(key.source)
             && value != *current
             && value == self.without_end_dated(field, current)?
             && held.map_or(Ok(false), |held| self.keeps_live_references(field, key.source, held, &value))?;
-        Ok(if follows_delete { Meaning::Known } else { Meaning::News(value) })
+        Ok(if follows_delete { (Meaning::Known, None) } else { (Meaning::News(value), uncontested) })
     }
 
     /// Whether the new value keeps every reference to a live record that the source held. If the source was never
@@ -328,9 +357,9 @@ impl<'a> Engine<'a> {
         golden: &Value,
     ) -> Result<bool, EngineError> {
         if !field.has_references() {
-            return Ok(theirs == golden);
+            return Ok(same_items(field, theirs, golden));
         }
         let theirs = self.resolve(field, source, theirs, &live_or_not)?;
-        Ok(theirs == *golden || theirs == self.repoint(field, golden)?)
+        Ok(same_items(field, &theirs, golden) || same_items(field, &theirs, &self.repoint(field, golden)?))
     }
 }

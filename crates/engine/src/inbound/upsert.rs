@@ -1,10 +1,11 @@
 //! Decides what an upsert does to its record. Nothing is written until the decision stands, so a
 //! quarantined entity leaves no trace, and a decision can be tried out.
 
-use crosstie_model::{Domain, Field, FieldUpdate, Fields, RecordId, Reference, SourceId, Value};
+use crosstie_model::{Domain, FieldUpdate, Fields, RecordId, Reference, SourceId, Value};
 
 use super::{
     IncomingEntity,
+    crossing::{Crossing, Replacement},
     draft::Draft,
     find::MatchResult,
     news::{BlankPolicy, FieldReading, Meaning},
@@ -12,9 +13,10 @@ use super::{
 };
 use crate::{
     Cause, Conflict, ConflictCause, Displaced, Engine, EngineError, EntityKey, Identity, Link, LinkOrigin,
-    Nuance, Op, Outcome, Problem, Record, Replica, Side, Slot, Verdict,
+    Nuance, Op, Outcome, Problem, Record, Side, Slot, Verdict,
+    lists::same_items,
     outbound::{Divergence, EchoKind, LearnedFrom},
-    references::{IdScheme, Target, live_or_not, references_in},
+    references::{IdScheme, Target, references_in},
     survivorship,
 };
 
@@ -163,44 +165,89 @@ impl<'a> Engine<'a> {
             }
         }
         let replaced = draft.record.slots.get(field.id).cloned();
-        let mut conflict = None;
-        if let Some((replaced, cause)) = replaced.as_ref().zip(draft.doubt(incoming, reading, self.now)) {
-            let kept = Side { source, value: value.clone() };
-            let listed = self.conflict(draft.record.id, field.id, kept, replaced.side());
-            conflict = Some(listed.id);
-            draft.conflicts.push(Conflict { cause: Some(cause), ..listed });
-        } else if let Some(replaced) = replaced.as_ref().filter(|replaced| {
-            may_be_echo || draft.may_conflict_with(incoming, field, (replaced, value), was_backed)
-        }) {
-            let replica = &mut draft.record.replicas[draft.index];
-            // A steward who fills in a field of a quarantined entity may not know that the record has a newer value.
-            if incoming.is_filled_in(field) && !replaced.value.is_empty()
-                || may_be_echo
-                || incoming.may_have_missed_write(replica, field.id)
-                || incoming.is_older_than_view(replica, field.id)
-                || !self.has_seen(field, replica, &replaced.value, value)?
-            {
-                let kept = Side { source, value: value.clone() };
-                let listed = self.conflict(draft.record.id, field.id, kept, replaced.side());
-                conflict = Some(listed.id);
-                draft.conflicts.push(listed);
-            } else if let Some(create) =
-                replica.outbox.in_flight.as_mut().filter(|write| write.op == Op::Create)
-                && !replaced.value.is_empty()
-                // The second time, what it replaces is its own first edit, so only the first is kept.
-                && !create.presumed_seen.contains(field.id)
-            {
-                create.presumed_seen.set(field.id, replaced.side());
+        let (mut next, mut conflict) = (slot(is_opinion.then_some(source).into_iter().collect()), None);
+        let mut has_lost = false;
+        if let Some(replaced) = &replaced {
+            let replacement = Replacement { reading, value, replaced, was_backed };
+            let crossing = self.crossing(incoming, draft, replacement)?;
+            let listed = draft.conflicts.len();
+            if let Some(Crossing { result, lost_to: Some(winner), won_against }) = crossing {
+                let mut list = |winner, lost| {
+                    let kept = Side { source: winner, value: result.clone() };
+                    draft.conflicts.push(self.conflict(draft.record.id, field.id, kept, lost));
+                };
+                list(winner, Side { source, value: value.clone() });
+                if let Some(loser) = won_against {
+                    list(source, Side { source: loser, value: replacement.if_lost().clone() });
+                }
+                (has_lost, next.value, next.agreement) = (true, result, replaced.agreement.clone());
+            } else {
+                let loser = crossing.and_then(|crossing| crossing.won_against);
+                let conflict = self.conflict_of_replaced(incoming, draft, replacement, loser, may_be_echo)?;
+                draft.conflicts.extend(conflict);
             }
+            conflict = draft.conflicts.get(listed).map(|conflict| conflict.id);
         }
-        if let Some(write) = &mut draft.record.replicas[draft.index].outbox.in_flight {
-            let displaced =
-                Displaced { slot: replaced, theirs: reading.theirs.clone(), golden: value.clone(), conflict };
+        let is_changed = next.value != *draft.record.value(field.id);
+        let replica = &mut draft.record.replicas[draft.index];
+        replica.note_crossing(field.id, has_lost);
+        if let Some(write) = &mut replica.outbox.in_flight {
+            let displaced = Displaced {
+                slot: replaced,
+                theirs: reading.theirs.clone(),
+                golden: next.value.clone(),
+                conflict,
+            };
             write.displaced.set(field.id, displaced);
             write.refused.remove(field.id);
         }
-        draft.record.slots.set(field.id, slot(is_opinion.then_some(source).into_iter().collect()));
-        Ok(true)
+        if has_lost {
+            draft.leave_untaken(field);
+        }
+        if is_changed {
+            draft.record.slots.set(field.id, next);
+        }
+        Ok(is_changed)
+    }
+
+    /// The conflict to list, if any, for a value that news is about to replace. If the two have crossed,
+    /// `loser` is the source that stood for that value.
+    fn conflict_of_replaced(
+        &mut self,
+        incoming: &IncomingEntity,
+        draft: &mut Draft,
+        replacement @ Replacement { reading, value, replaced, was_backed }: Replacement,
+        loser: Option<SourceId>,
+        may_be_echo: bool,
+    ) -> Result<Option<Conflict>, EngineError> {
+        let (field, replica) = (reading.field, &draft.record.replicas[draft.index]);
+        if same_items(field, value, &replaced.value) {
+            return Ok(None);
+        }
+        let cause = draft.doubt(incoming, reading, self.now);
+        let may_conflict = draft.may_conflict_with(incoming, field, (replaced, value), was_backed);
+        // A steward who fills in a field of a quarantined entity may not know that the record has a newer value.
+        let may_be_unseen = may_conflict
+            && (incoming.is_filled_in(field) && !replaced.value.is_empty()
+                || incoming.is_older_than_view(replica, field.id)
+                || self.may_have_been_hidden(incoming, replica, replacement)?);
+        let lost = match loser {
+            _ if cause.is_some() || may_be_echo || may_be_unseen => replaced.side(),
+            Some(source) => Side { source, value: replacement.if_lost().clone() },
+            _ => {
+                let write = draft.record.replicas[draft.index].outbox.in_flight.as_mut();
+                if let Some(create) = write.filter(|write| may_conflict && write.op == Op::Create)
+                    && !replaced.value.is_empty()
+                    // The second time, what it replaces is its own first edit, so only the first is kept.
+                    && !create.presumed_seen.contains(field.id)
+                {
+                    create.presumed_seen.set(field.id, replaced.side());
+                }
+                return Ok(None);
+            }
+        };
+        let kept = Side { source: incoming.source.id, value: value.clone() };
+        Ok(Some(Conflict { cause, ..self.conflict(draft.record.id, field.id, kept, lost) }))
     }
 
     /// Keeps the record's value, where the source holds an altered form of it or still the old one. If a user could
@@ -254,25 +301,6 @@ impl<'a> Engine<'a> {
             )?);
         }
         Ok(())
-    }
-
-    /// Whether the source had seen the part of the record's `value` that `new` replaces. It must hold it both with
-    /// and without the write in flight, since nobody knows whether that has been made.
-    fn has_seen(
-        &mut self,
-        field: &Field,
-        replica: &Replica,
-        value: &Value,
-        new: &Value,
-    ) -> Result<bool, EngineError> {
-        let held = replica.view().value(field.id);
-        let written = replica.being_written(field.id).unwrap_or(held);
-        let mut holds = |theirs| -> Result<bool, EngineError> {
-            Ok(self.means_same_as(field, replica.source, theirs, value)?
-                || !field.members().is_empty()
-                    && new.replaces_only(value, &self.resolve(field, replica.source, theirs, &live_or_not)?))
-        };
-        Ok(holds(held)? && holds(written)?)
     }
 
     fn unknown_reference(&self, readings: &[FieldReading]) -> Option<Problem> {

@@ -7,6 +7,7 @@ use crosstie_model::{
 
 use crate::{
     Engine, EngineError, Instruction, Op, Record, Replica, ReplicaState,
+    lists::same_in,
     references::{
         IdScheme, Target, forgotten_reference, map_references, references_in, rewrite_references, same_value,
     },
@@ -90,8 +91,8 @@ impl Engine<'_> {
         let mut difference = ViewDifference::default();
         for field in to.fields() {
             if !field.has_references() {
-                difference.differs |=
-                    op == Op::Update && to.replica.view().value(field.id) != to.record.value(field.id);
+                let (held, golden) = (to.replica.view().value(field.id), to.record.value(field.id));
+                difference.differs |= op == Op::Update && !same_in(field, to.replica.source, held, golden);
             } else if op == Op::Update || is_enforced(field) {
                 let (held, golden) = (to.replica.view().value(field.id), to.record.value(field.id));
                 if op != Op::Restore && self.holds_by_known_links(field, to.replica.source, held, golden) {
@@ -143,7 +144,7 @@ impl Engine<'_> {
             evident &= link.is_some();
             link.map(|link| Reference::Record(link.record))
         });
-        evident && resolved == *golden
+        evident && same_in(field, source, &resolved, golden)
     }
 
     fn translate(&mut self, to: ChannelReplica, field: &Field, op: Op) -> Result<Translation, EngineError> {
@@ -152,7 +153,7 @@ impl Engine<'_> {
         if !field.has_references() {
             return Ok(Translation {
                 value: Some(golden.clone()),
-                differs: golden != held,
+                differs: !same_in(field, source, golden, held),
                 blockers: Vec::new(),
             });
         }

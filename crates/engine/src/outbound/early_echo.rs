@@ -7,7 +7,9 @@
 use crosstie_model::{Domain, Field, Source, SourceId};
 
 use super::{Divergence, EchoKind, classify_echo};
-use crate::{ConflictCause, Engine, EngineError, Life, Record, Replica, Slot, survivorship};
+use crate::{
+    ConflictCause, Engine, EngineError, Life, Record, Replica, Slot, lists::same_items, survivorship,
+};
 
 impl Engine<'_> {
     /// Folds the twin into the survivor, whose create awaits its link at `index`. The twin has only one link, the
@@ -111,7 +113,7 @@ impl Engine<'_> {
         let offered = Slot { value: self.repoint(field, &offered.value)?, ..offered.clone() };
         if !survivor.is_live() {
             let kept = survivor.side(field.id, offered.source);
-            if kept.value != offered.value {
+            if !same_items(field, &kept.value, &offered.value) {
                 let conflict = self.conflict(survivor.id, field.id, kept, offered.side());
                 self.list_conflict(conflict);
             }
@@ -121,7 +123,7 @@ impl Engine<'_> {
             survivor.slots.set(field.id, offered);
             return Ok(());
         };
-        if own.value == offered.value {
+        if same_items(field, &own.value, &offered.value) {
             survivorship::unite_agreement(own, &offered);
             return Ok(());
         }

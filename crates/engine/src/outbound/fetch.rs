@@ -5,7 +5,7 @@ use crosstie_model::{Channel, ChannelFormat, DeliveryId, Domain, Fields, Source}
 use super::content::ChannelReplica;
 use crate::{
     Delivery, Digest, Engine, EngineError, InFlightDelivery, InFlightWrite, Op, Progress, Record, Request,
-    RequestKey, RequestRow, references::targets_of, state::next,
+    RequestKey, RequestRow, lists::sort_lists, references::targets_of, state::next,
 };
 
 /// The limit on the values of the records that one delivery is about.
@@ -166,6 +166,7 @@ impl Engine<'_> {
             let sent = domain.fields.iter().filter(|field| !channel.exclude.contains(&field.id));
             sent.for_each(|field| _ = values.or_default(field.id));
         }
+        sort_lists(domain, source.id, &mut values);
         let golden = values.iter().map(|(field, _)| (field, record.value(field).clone())).collect();
         let (version, (reported, displaced, presumed_seen, tidied, refused)) =
             (record.version, Default::default());

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     Conflict, ConflictCause, Engine, EngineError, InFlightWrite, Op, Record, Replica, RowEvidence, Side,
+    lists::same_items,
     references::{IdScheme, Target, forgotten_reference, live_or_not, map_references, same_value},
     survivorship,
 };
@@ -240,7 +241,7 @@ impl Engine<'_> {
         let source = record.replicas[index].source;
         let replaced = Side { source, value: self.resolve(field, source, theirs, &live_or_not)? };
         let kept = record.side(field.id, source);
-        Ok((kept.value != replaced.value)
+        Ok((!same_items(field, &kept.value, &replaced.value))
             .then(|| Conflict { cause, ..self.conflict(record.id, field.id, kept, replaced) }))
     }
 

@@ -98,6 +98,10 @@ pub struct SourceLedger {
     /// When its flow began the last read that it has finished.
     #[n(10)]
     pub last_read_at: Option<Moment>,
+    /// The batches from this one on came during the sync that last read it. Kept only for a source that is not sent
+    /// every field, since its view cannot show whether an edit crossed another.
+    #[n(11)]
+    pub first_batch_of_sync: Option<BatchId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -164,6 +168,7 @@ impl Default for SourceLedger {
             unlinked_delete_at: None,
             last_delete_at: None,
             last_read_at: None,
+            first_batch_of_sync: None,
         }
     }
 }

@@ -7,6 +7,7 @@ mod examples;
 mod files;
 mod hub_flows;
 mod ordinary;
+mod preferring;
 mod quotas;
 mod redeploying;
 mod round_trips;

@@ -23,6 +23,26 @@ impl FlowStore {
         self.deployed.source(&flow.domain, &flow.with.connection.name)
     }
 
+    /// Call it before a sync reads any of its flows. It lets the hub tell which edits came in one sync, where the
+    /// source's view cannot.
+    pub fn note_sync(&self) -> Result<()> {
+        let (domain, source) = self.channel()?;
+        if domain.fields.iter().all(|field| source.is_sent(field.id))
+            || self.model().sources_read(domain).count() < 2
+            || !self.flow().as_hub().is_some_and(|flow| flow.reads)
+        {
+            return Ok(());
+        }
+        let (mut tx, deployed) = self.repo.write(Need::Admin, &domain.name)?;
+        let ((domain, source), first_batch) =
+            (deployed.source(&domain.name, &source.name)?, tx.next_batch_id()?);
+        tx.decide(domain, |engine| {
+            engine.note_sync(domain, source, first_batch);
+            Ok(())
+        })?;
+        tx.commit()
+    }
+
     pub fn source_state(&self) -> Result<SourceState> {
         let (domain, source) = self.channel()?;
         Ok(self.read()?.ledger(domain.id)?.source(source.id).state)

@@ -5,6 +5,7 @@
 
 mod check;
 mod compiled;
+mod conflicts;
 mod criteria;
 mod due;
 mod explain;
@@ -20,6 +21,7 @@ use crosstie_engine::Need;
 use crate::{Repo, Result, storage::Opened};
 pub(crate) use check::bad_value;
 pub(crate) use compiled::CompiledQuery;
+pub use conflicts::ConflictMark;
 pub use criteria::{Criterion, Join, Operator, Order, RecordParameters, RecordQuery, SortKey, TimeRange};
 pub(crate) use due::due_requests_of;
 pub(crate) use explain::destination_statuses;

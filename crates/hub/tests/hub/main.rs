@@ -4,6 +4,7 @@ mod deploying;
 mod erasure;
 mod feed;
 mod finding;
+mod list_edits;
 mod lists;
 mod loading;
 mod nodes;

@@ -35,6 +35,7 @@ pub(super) fn read(
         }
     }
     rank(reader, &mut declared, &sources, &options);
+    prefer_in_fields(reader, &mut declared, &sources, &options);
     let kind = match options.get("relationship") {
         Some(_) => DomainKind::Relationship,
         None if declared.fields.is_empty() => DomainKind::CrossReference,
@@ -50,6 +51,7 @@ pub(super) fn read(
         rules,
         placeholders,
         thresholds: learned::thresholds(reader, &options),
+        prefer: options.get("prefer").map(|yaml| preferred(reader, &sources, yaml)).unwrap_or_default(),
         default_source: options.get("default_source").and_then(|yaml| default_source(reader, &sources, yaml)),
         sources,
         ..Domain::without_fields(numbers.domain(entry.name)?, entry.name)
@@ -147,6 +149,40 @@ fn default_source(reader: &mut Reader, sources: &[Source], yaml: &YamlValue) -> 
         return reader.fail(yaml, message, "Name a source that contributes.");
     }
     Some(source.id)
+}
+
+fn preferred(reader: &mut Reader, sources: &[Source], yaml: &YamlValue) -> Ranking {
+    let ids = reader.texts(yaml).into_iter().filter_map(|(name, yaml)| {
+        match find_source(reader, sources, name, &yaml)? {
+            source if source.contributes => Some(source.id),
+            _ => {
+                let message = format!("{} does not contribute, so it has no values to prefer", quoted(name));
+                reader.fail(&yaml, message, "Remove it from the list.")
+            }
+        }
+    });
+    Ranking(ids.collect())
+}
+
+/// A field's `prefer` names sources, which are read after the fields. So it is read here, and not with the rest of
+/// the field.
+fn prefer_in_fields(
+    reader: &mut Reader,
+    declared: &mut DeclaredFields,
+    sources: &[Source],
+    options: &Options,
+) {
+    let Some(fields) = options.get("fields") else { return };
+    // Whatever else is wrong here has been reported already.
+    let mut quiet = Reader::default();
+    for entry in quiet.entries(fields).unwrap_or_default() {
+        let keys = quiet.entries(&entry.value).unwrap_or_default();
+        let prefer = keys.iter().find(|key| key.name == "prefer" && !key.value.node.is_null());
+        let field = declared.fields.iter_mut().find(|field| field.name.as_str() == entry.name);
+        if let Some((field, prefer)) = field.zip(prefer) {
+            field.prefer = preferred(reader, sources, &prefer.value);
+        }
+    }
 }
 
 fn rank(reader: &mut Reader, declared: &mut DeclaredFields, sources: &[Source], options: &Options) {

@@ -234,6 +234,10 @@ fn group_members(
         if member.as_ref().is_some_and(|member| member.masked) {
             reader.error(&entry.key, "a group is masked whole", "Put masked: true on the group instead.");
         }
+        let keys = Reader::default().entries(&entry.value).unwrap_or_default();
+        if let Some(prefer) = keys.iter().find(|key| key.name == "prefer") {
+            reader.error(&prefer.key, "prefer is for a whole field", "Put it on the group instead.");
+        }
         alias::check_element(reader, &members, member.as_ref(), &entry);
         members.add(entry.name, member);
     }

@@ -75,6 +75,7 @@ impl Model {
         let retention = governance::retention(&mut reader, &options);
         let warnings = reader.finish()?;
         graph::join(&mut domains);
+        domains.iter_mut().for_each(Domain::note_unordered_lists);
         let mut model = Model {
             domains,
             connections,

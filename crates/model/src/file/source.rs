@@ -1,6 +1,6 @@
 //! Reads how a source is attached to a domain.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::{SignedDuration, tz::TimeZone};
 
@@ -54,6 +54,7 @@ pub(super) fn read(
         is_subscription,
         ignore,
         ignore_unknown,
+        unordered: options.get("unordered").map(|yaml| unordered(reader, declared, yaml)).unwrap_or_default(),
         id_key: options.get("id_key").and_then(|yaml| expression(reader, &entity_id(), yaml)),
         locale: Locale {
             timezone: options
@@ -116,6 +117,20 @@ fn ignored(reader: &mut Reader, declared: &DeclaredFields, yaml: &YamlValue) -> 
     fields.sort();
     others.sort();
     (fields, others)
+}
+
+fn unordered(reader: &mut Reader, declared: &DeclaredFields, yaml: &YamlValue) -> BTreeSet<FieldId> {
+    let lists = reader.texts(yaml).into_iter().filter_map(|(name, yaml)| {
+        match declared.find(reader, name, &yaml)? {
+            field if field.list => Some(field.id),
+            _ => reader.fail(
+                &yaml,
+                format!("{} is not a list, so it has no order", quoted(name)),
+                "Remove it here.",
+            ),
+        }
+    });
+    lists.collect()
 }
 
 /// The variables of an `id_key`, which has only `id`.

@@ -201,6 +201,12 @@ pub(super) static DOMAIN: Section = Section {
              value of a more trusted one. The name `\"*\"` ranks every field that is not named.",
         ),
         key(
+            "prefer",
+            TEXTS,
+            "These sources' values win a first link, and edits that cross, with the most preferred first. Unlike a \
+             ranking, it never refuses a later edit.",
+        ),
+        key(
             "sources",
             Shape::MapOf(&Shape::Section(&SOURCE)),
             "These are the systems that send entities to this domain, or receive its records.",
@@ -479,6 +485,7 @@ pub(super) static FIELD: Section = Section {
             "In a list of groups, these members identify an item, so that a source can change single items.",
         )
         .only_for(GROUP_FIELD),
+        key("prefer", TEXTS, "This is like the domain's `prefer`, and goes before it for this field."),
         key(
             "masked",
             Shape::Flag,
@@ -568,6 +575,12 @@ pub(super) static SOURCE: Section = Section {
             TEXTS,
             "These names are dropped from the source's entities, whether or not they are fields of the \
              domain.",
+        ),
+        key(
+            "unordered",
+            TEXTS,
+            "The source does not keep the order of the items in these lists, so another order is no change. A \
+             list that a flow keeps in `rows` need not be named.",
         ),
         key(
             "id_key",

@@ -83,6 +83,7 @@ pub enum DomainChange {
     SourceDetached {
         source: Text,
     },
+    SourcesReordered,
     DefaultSource(Option<Text>),
     DataHubNames,
 }
@@ -112,7 +113,7 @@ pub enum FieldChange {
 pub struct ModelDiff<'m> {
     pub earlier: &'m Model,
     pub later: &'m Model,
-    /// There are none if only comments, layout, spelled-out defaults or the order of domains or sources differ.
+    /// There are none if only comments, layout, spelled-out defaults or an order that decides nothing differ.
     pub changes: Vec<ModelChange>,
 }
 
@@ -125,7 +126,10 @@ impl<'m> ModelDiff<'m> {
         };
         for new in &later.domains {
             match earlier.domain_named(&new.name) {
-                Some(old) => note(new, domain_changes(old, new)),
+                Some(old) => {
+                    note(new, domain_changes(old, new));
+                    note(new, Vec::from_iter(reordered_sources(later, old, new)));
+                }
                 None => note(
                     new,
                     [DomainChange::Added].into_iter().chain(new.sources.iter().map(attachment)).collect(),
@@ -170,7 +174,7 @@ impl<'m> ModelDiff<'m> {
 impl DomainChange {
     pub fn impact(&self) -> Impact {
         match self {
-            Self::DataHubNames => Impact::None,
+            Self::DataHubNames | Self::SourcesReordered => Impact::None,
             Self::Keys(keys)
             | Self::SourceKeys { keys, .. }
             | Self::Field { change: FieldChange::Keys(keys), .. } => {
@@ -223,6 +227,7 @@ fn domain_changes(old: &Domain, new: &Domain) -> Vec<DomainChange> {
         quality,
         tags,
         sources,
+        prefer,
         default_source,
         // These follow from other settings, here or in other domains.
         id: _,
@@ -247,6 +252,7 @@ fn domain_changes(old: &Domain, new: &Domain) -> Vec<DomainChange> {
         ("placeholders", *placeholders != old.placeholders, Impact::Indexes),
         ("learned", *thresholds != old.thresholds, Impact::Requests),
         ("quality", *quality != old.quality, Impact::Records),
+        ("prefer", *prefer != old.prefer, Impact::None),
         ("tags", *tags != old.tags, Impact::None),
     ]);
     changes.extend(keys.map(DomainChange::Keys));
@@ -266,6 +272,13 @@ fn domain_changes(old: &Domain, new: &Domain) -> Vec<DomainChange> {
     }
     changes.extend((!new.has_the_aliases_of(old)).then_some(DomainChange::DataHubNames));
     changes
+}
+
+/// The order of sources matters only among those that flows read, where it decides whose value wins.
+fn reordered_sources(model: &Model, old: &Domain, new: &Domain) -> Option<DomainChange> {
+    let places =
+        model.sources_read(new).filter_map(|source| old.sources.iter().position(|old| old.id == source.id));
+    (!places.is_sorted()).then_some(DomainChange::SourcesReordered)
 }
 
 fn attachment(source: &Source) -> DomainChange {
@@ -295,8 +308,9 @@ fn field_changes(owner: &str, earlier: &[Field], later: &[Field], changes: &mut 
 }
 
 fn changes_of_field(old: &Field, new: &Field) -> impl Iterator<Item = FieldChange> {
-    // `list` is part of the type in words.
-    let Field { kind, required, masked, ranking, list: _, id: _, name: _, alias: _ } = new;
+    // `list` is part of the type in words, and `unordered_in` is compared with the sources.
+    let Field { kind, required, masked, ranking, prefer, unordered_in: _, list: _, id: _, name: _, alias: _ } =
+        new;
     let (from, to) = (type_in_words(old), type_in_words(new));
     let target = match (&old.kind, kind) {
         (FieldType::Reference(old), FieldType::Reference(new))
@@ -311,6 +325,7 @@ fn changes_of_field(old: &Field, new: &Field) -> impl Iterator<Item = FieldChang
         (*required != old.required).then_some(FieldChange::Required(*required)),
         (*masked != old.masked).then_some(FieldChange::Masked(*masked)),
         (*ranking != old.ranking).then_some(FieldChange::Ranking),
+        changed_keys([("prefer", *prefer != old.prefer, Impact::None)]).map(FieldChange::Keys),
         type_keys(&old.kind, kind).map(FieldChange::Keys),
         target,
     ];
@@ -360,6 +375,7 @@ fn source_keys(old: &Source, new: &Source) -> Option<Vec<ChangedKey>> {
         on_delete,
         ignore,
         ignore_unknown,
+        unordered,
         approval,
         id_key,
         locale,
@@ -379,6 +395,7 @@ fn source_keys(old: &Source, new: &Source) -> Option<Vec<ChangedKey>> {
         ("multiple_links", *multiple_links != old.multiple_links, Impact::Requests),
         ("on_delete", *on_delete != old.on_delete, Impact::Requests),
         ("ignore", *ignore != old.ignore || *ignore_unknown != old.ignore_unknown, Impact::Records),
+        ("unordered", *unordered != old.unordered, Impact::Records),
         ("approval", *approval != old.approval, Impact::Requests),
         ("the values that its flow can store", *projections != old.projections, Impact::Requests),
         ("id_key", *id_key != old.id_key, Impact::Records),

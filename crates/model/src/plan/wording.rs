@@ -41,6 +41,9 @@ fn in_domain(domain: &str, change: &DomainChange) -> String {
             format!("change source {source} of {domain}: {}", listed(keys))
         }
         DomainChange::SourceDetached { source } => format!("detach source {source} from {domain}"),
+        DomainChange::SourcesReordered => {
+            format!("reorder the sources of {domain}, which may change whose value wins")
+        }
         DomainChange::DefaultSource(Some(source)) => format!("make {source} the default source of {domain}"),
         DomainChange::DefaultSource(None) => format!("remove the default source of {domain}"),
         DomainChange::DataHubNames => format!("change the DataHub names of {domain}"),

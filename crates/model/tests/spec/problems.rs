@@ -167,3 +167,22 @@ fn a_faulty_quality_rule_approval_mask_or_retention_is_named() {
     );
     has_one_problem("retention: {batches: 6m}", "an hour or more");
 }
+
+#[test]
+fn prefer_and_unordered_name_what_they_can_apply_to() {
+    for (keys, words) in [
+        ("fields: {a: text}, prefer: [crn], sources: {crm: {}}", "Did you mean \"crm\"?"),
+        ("fields: {a: {type: text, prefer: [crm, crm]}}, sources: {crm: {}}", "given twice"),
+        (
+            "fields: {a: text}, prefer: [bi], sources: {bi: {contributes: false, channel: full}}",
+            "does not contribute",
+        ),
+        (
+            "fields: {a: {type: group, fields: {b: {type: text, prefer: [crm]}}}}, sources: {crm: {}}",
+            "whole field",
+        ),
+        ("fields: {a: text}, sources: {crm: {unordered: [a]}}", "is not a list"),
+    ] {
+        has_one_problem(&format!("domains: {{people: {{{keys}}}}}"), words);
+    }
+}

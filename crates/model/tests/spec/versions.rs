@@ -105,6 +105,8 @@ fn each_change_is_told_in_plain_words() {
             "change the match rules of people to: name and age; then account",
         ),
         ("[[name]]", "[[name]]\n    rankings: {age: [crm]}", "change the ranking of people.age"),
+        ("[[name]]", "[[name]]\n    prefer: [crm]", "change domain people: prefer"),
+        ("age: integer", "age: {type: integer, prefer: [erp]}", "change field people.age: prefer"),
         ("[[name]]", "[[name]]\n    default_source: crm", "make crm the default source of people"),
         ("crm: {}", "crm: {}\n      bi: {channel: full}", "attach source bi to people, with a channel"),
         ("      crm: {}\n", "", "detach source crm from people"),

@@ -1,7 +1,7 @@
 //! Notices a source that will not hold what it is sent, and opens a dispute, which stops the field from being sent.
 //!
 //! Without this, an ERP that answers every phone=1 with phone=2 would go back and forth with the hub for ever. The
-//! counters only ever stop what is sent. They never keep news from being taken.
+//! counters never keep news from being taken.
 
 use crosstie_model::{FieldId, Moment, Value};
 use minicbor::{Decode, Encode};
@@ -48,6 +48,10 @@ pub(super) struct DisputeCounters {
     /// The value that was last dropped as stale, unless the source has sent the field in time since.
     #[n(8)]
     stale: Option<Box<WatchedValue>>,
+    /// The source's last news lost to a value that it had crossed, and nothing has been delivered since.
+    #[n(9)]
+    #[cbor(default)]
+    has_lost_crossing: bool,
 }
 
 /// A value that matters if it comes a second time.
@@ -124,6 +128,17 @@ impl Replica {
         }
     }
 
+    pub(crate) fn has_lost_crossing(&self, field: FieldId) -> bool {
+        self.dispute_counters.get(field).is_some_and(|counters| counters.has_lost_crossing)
+    }
+
+    /// The source's news has been taken, or has lost to a value that it crossed.
+    pub(crate) fn note_crossing(&mut self, field: FieldId, has_lost: bool) {
+        if has_lost != self.has_lost_crossing(field) {
+            self.dispute_counters.or_default(field).has_lost_crossing = has_lost;
+        }
+    }
+
     /// An entity carried the field. Call this before the value enters the view.
     pub(crate) fn note_answer(&mut self, field: FieldId, theirs: &Value, is_news: bool) {
         let in_flight = self.outbox.in_flight.as_ref().and_then(|write| write.values.get(field));
@@ -152,6 +167,7 @@ impl Replica {
     pub(crate) fn note_delivery(&mut self, field: FieldId, sent: &Value, confirmed: bool) {
         let counters = self.dispute_counters.or_default(field);
         counters.retried.take_if(|retried| retried.value != *sent);
+        counters.has_lost_crossing = false;
         // A value that lasted until the next delivery was not reverted.
         if std::mem::take(&mut counters.is_written_since_revert) {
             counters.reverts = 0;
@@ -239,6 +255,7 @@ impl Record {
                 if counters.dispute.take_if(is_over).is_some() {
                     (counters.refusals, counters.last_refused) = (0, Value::Empty);
                 }
+                counters.has_lost_crossing &= golden != replica.view.value(field);
                 *counters != DisputeCounters::default()
             });
         }

@@ -66,8 +66,8 @@ fn a_survivor_is_read_though_a_create_in_doubt_holds_new_rows_back() {
     scene.shop.put("people", json!([{"id": "a", "master": "b"}, {"id": "b", "name": "Ada King"}]));
     scene.crm("UPDATE person SET name = 'Ada L' WHERE id = 1");
     scene.sync();
-    assert_eq!(scene.replaced(), ["Ada L"]);
-    assert_eq!(scene.shop.column("people", "name").iter().filter(|name| *name == "Ada King").count(), 1);
+    assert_eq!(scene.replaced(), ["Ada King"]);
+    assert_eq!(scene.shop.column("people", "name").iter().filter(|name| *name == "Ada L").count(), 1);
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn its_edit_is_not_overwritten_by_a_flow_that_cannot_read_a_row_again() {
     assert_eq!(scene.shop.server.take_writes(), [""; 0]);
     scene.shop.put("people", ada("Ada King", "2021-01-01T00:00:00Z"));
     scene.sync();
-    assert_eq!(scene.replaced(), ["Ada Lovelace"]);
+    assert_eq!(scene.replaced(), ["Ada King"]);
 }
 
 #[test]
