@@ -3,6 +3,7 @@
 mod absence;
 mod answers;
 mod cascades;
+mod child_rows;
 mod entered_again;
 mod identity;
 mod kept_rows;
