@@ -1,7 +1,9 @@
 //! News is what an entity says, less what its source was already known to hold. Only news can
 //! change a record, so an echo goes no further and a source that is behind undoes nothing.
 
-use crosstie_model::{Field, FieldId, FieldUpdate, Moment, Reference, SourceId, Value};
+use crosstie_model::{
+    Domain, Field, FieldId, FieldUpdate, Moment, Reference, SourceId, Value, flow::HubFlow,
+};
 
 use super::{IncomingEntity, items::FieldChange};
 use crate::{
@@ -112,6 +114,8 @@ impl<'a> Engine<'a> {
                 Meaning::Known
             } else if theirs.is_empty() && held.is_none() {
                 Meaning::NeverHeld
+            } else if self.only_follows_own_delete(incoming.domain, field, (record, replica), &theirs) {
+                Meaning::Known
             } else if field.has_references()
                 && self.only_drops_deleted(
                     field,
@@ -251,6 +255,27 @@ impl<'a> Engine<'a> {
         let unanswered =
             replica.outbox.unanswered.as_ref().filter(|unanswered| Some(unanswered.shown_by) >= last_read);
         unanswered.and_then(|unanswered| unanswered.values.get(field)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the row only lacks children that a flow may have deleted, on its way to deleting the row itself. That
+    /// is no edit. If the record is restored, the children are written again.
+    fn only_follows_own_delete(
+        &self,
+        domain: &Domain,
+        field: &Field,
+        (record, replica): (&Record, &Replica),
+        theirs: &Value,
+    ) -> bool {
+        let is_in_flight = replica.outbox.in_flight.as_ref().is_some_and(|write| write.op == Op::Delete);
+        let is_due = replica.outbox.status.as_ref().is_some_and(|status| status.op == Op::Delete);
+        let deletes_children_first = |flow: &HubFlow| {
+            flow.with.deactivate.is_none()
+                && flow.fields_written_apart().any(|name| name == field.name.as_str())
+        };
+        let held = replica.view().value(field.id).items();
+        (is_in_flight || is_due && !record.is_live())
+            && self.model.has_flow(domain, replica.source, deletes_children_first)
+            && (theirs.is_empty() || field.list && theirs.items().iter().all(|item| held.contains(item)))
     }
 
     /// Whether the source has only dropped its references to entities that it has deleted. That is no news. The

@@ -1,6 +1,6 @@
 //! Makes a delivery of the requests that are due, and marks them as in flight.
 
-use crosstie_model::{Channel, ChannelFormat, DeliveryId, Domain, Fields, Source};
+use crosstie_model::{Channel, ChannelFormat, DeliveryId, Domain, Fields, Source, Value, flow::HubFlow};
 
 use super::content::ChannelReplica;
 use crate::{
@@ -167,7 +167,17 @@ impl Engine<'_> {
             sent.for_each(|field| _ = values.or_default(field.id));
         }
         sort_lists(domain, source.id, &mut values);
-        let golden = values.iter().map(|(field, _)| (field, record.value(field).clone())).collect();
+        let mut golden: Fields =
+            values.iter().map(|(field, _)| (field, record.value(field).clone())).collect();
+        // Such a create makes only the parent. The view must say so, or a child that is never written would come
+        // back as an edit that empties its field. The request keeps these fields, for the look-ups before it.
+        let flows = self.model.hub_flows(domain, source).filter(|_| op == Op::Create);
+        for field in flows.flat_map(HubFlow::fields_written_apart).filter_map(|name| domain.field_named(name))
+        {
+            for carried in [&mut values, &mut golden] {
+                carried.get_mut(field.id).into_iter().for_each(|value| *value = Value::Empty);
+            }
+        }
         let (version, (reported, displaced, presumed_seen, tidied, refused)) =
             (record.version, Default::default());
         let times = record.replicas[index].link().into_iter().flat_map(|link| link.clock.fields.iter());

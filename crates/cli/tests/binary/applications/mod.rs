@@ -124,8 +124,8 @@ impl Trial {
     }
 
     #[track_caller]
-    fn assert_nothing_is_quarantined(&self) {
-        assert_eq!(self.project.json("quarantine list")["items"], serde_json::json!([]));
+    fn assert_nothing_is_quarantined(&self, domain: &str) {
+        assert_eq!(self.project.json(&format!("quarantine list {domain}"))["items"], serde_json::json!([]));
     }
 }
 
@@ -133,6 +133,8 @@ fn pass_on(client: &Client, call: &Call) -> Reply {
     let is_own = |name: &str| ["host", "content-length", "accept-encoding"].contains(&name);
     let headers: Vec<_> = call.headers.iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
     let headers = headers.iter().filter(|(name, _)| !is_own(name)).map(|(name, value)| (&**name, &***value));
+    // Otherwise the client would add the hub's own token.
+    let headers = headers.chain(call.header("authorization").is_none().then_some(("authorization", "")));
     let route = format!("{} {}", call.method, call.target);
     let mut response = client.respond(&route, &Vec::from_iter(headers), &call.body).unwrap();
     let reply = Reply::new(response.status().as_u16(), response.body_mut().read_to_string().unwrap());

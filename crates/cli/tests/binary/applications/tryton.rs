@@ -75,7 +75,7 @@ impl Tryton {
         let writes = self.trial.sync();
         assert_eq!(self.parties(), expected, "in Tryton");
         assert_eq!(self.table(), expected, "in the table");
-        self.trial.assert_nothing_is_quarantined();
+        self.trial.assert_nothing_is_quarantined("parties");
         let line = |call: &Call| call.line().replace("/erp/rest/model/party.", "");
         writes.iter().map(line).collect()
     }
@@ -151,7 +151,7 @@ fn parties_are_created_edited_cleared_archived_and_deleted_on_both_sides() {
     trial.sync();
     assert_eq!(tryton.parties(), ["Bo|bo@example.com|+32 4 222 22 22||1", "Cy||||0"]);
     assert_eq!(tryton.table(), ["Ada L|ada@example.org|+32 4 333 33 33|Namur|1", "Cy||||0"]);
-    trial.assert_nothing_is_quarantined();
+    trial.assert_nothing_is_quarantined("parties");
 }
 
 #[test]

@@ -110,7 +110,7 @@ impl Vendure {
             self.sales(),
             Vec::from_iter(orders.iter().map(|(code, lines)| format!("{code}|{lines}")))
         );
-        self.trial.assert_nothing_is_quarantined();
+        self.trial.assert_nothing_is_quarantined("orders");
         writes.len()
     }
 
