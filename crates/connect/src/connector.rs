@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow;
 
-use crosstie_model::{Locale, Moment, Text, flow::id_in};
+use crosstie_model::{Locale, Moment, Text, flow::Path};
 use serde_json::Value as Json;
 
 /// Reads and writes one endpoint. A method that takes several writes returns one result for each, in the same
@@ -23,6 +23,13 @@ pub trait Connector: Send + Sync {
 
     /// Whether a row is sure to be gone once its delete has succeeded.
     fn proves_deletes(&self) -> bool;
+
+    /// The fields that make up a row's ID, where that is no field of its own. They are those that the model lists,
+    /// or a table's primary key.
+    fn id_parts(&self) -> &[Path];
+
+    /// The ID that this update would give its row, if it changes a part of the row's key.
+    fn id_after(&self, update: &Write) -> Option<Text>;
 
     /// Passes every item to `take`, or at least those that have changed at or after `since`.
     fn read(
@@ -154,7 +161,7 @@ pub struct Row {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Written {
-    /// The row's ID, if the destination gave one.
+    /// The row's ID, if the destination gave one. After an update that changes a key, it is the new ID.
     pub id: Option<Text>,
     /// What the destination answered, or the row as it was read back.
     pub answer: Json,
@@ -176,6 +183,9 @@ pub enum Fault {
     /// This one call has failed, and others may succeed.
     #[error("{0}")]
     Refused(String),
+    /// Another row holds a value that must be unique. The write may succeed once that row has changed or gone.
+    #[error("{0}")]
+    Duplicate(String),
     /// The row to update does not exist.
     #[error("{0}")]
     Gone(String),
@@ -220,16 +230,15 @@ impl Write {
             Change::Create | Change::Repeat => None,
         }
     }
-
-    /// Refuses an update that would change a row's ID, since the link to that row would be lost.
-    pub(crate) fn changed_id(&self, column: &str) -> Option<Fault> {
-        let (Change::Update(id), Some(new)) = (&self.change, self.payload.get(column)) else { return None };
-        (id_in(new) != Some(id.trim()))
-            .then(|| Fault::Refused(format!("it would change `{column}`, which is the ID of row `{id}`")))
-    }
 }
 
 impl Fault {
+    pub(crate) fn without_key_part(field: &str) -> Self {
+        Self::Refused(format!(
+            "it would leave `{field}` empty, which is a part of the row's key. Give it a value"
+        ))
+    }
+
     pub fn stops_the_flow(&self) -> bool {
         matches!(self, Self::Misconfigured(_) | Self::Stopped(_) | Self::Throttled { .. })
     }
@@ -240,6 +249,7 @@ impl Fault {
             Self::Stopped(cause) => Self::Stopped(reword(cause)),
             Self::Throttled { cause, next_page } => Self::Throttled { cause: reword(cause), next_page },
             Self::Refused(cause) => Self::Refused(reword(cause)),
+            Self::Duplicate(cause) => Self::Duplicate(reword(cause)),
             Self::Gone(cause) => Self::Gone(reword(cause)),
             Self::Unanswered(silence, cause) => Self::Unanswered(silence, reword(cause)),
             Self::Changed => Self::Changed,

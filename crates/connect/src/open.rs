@@ -4,7 +4,7 @@ use std::{collections::HashMap, ops::ControlFlow, path::PathBuf, sync::Arc, time
 
 use crosstie_model::{
     Limits, Text,
-    flow::{ConnectionKind, Endpoint, EndpointKind},
+    flow::{ConnectionKind, Endpoint, EndpointKind, Path},
     shortened,
 };
 use serde_json::Value as Json;
@@ -146,6 +146,14 @@ impl Connector for Redacting {
 
     fn reads_one_snapshot(&self) -> bool {
         self.inner.reads_one_snapshot()
+    }
+
+    fn id_parts(&self) -> &[Path] {
+        self.inner.id_parts()
+    }
+
+    fn id_after(&self, update: &Write) -> Option<Text> {
+        self.inner.id_after(update)
     }
 
     fn read(

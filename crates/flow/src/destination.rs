@@ -73,7 +73,9 @@ impl<'e> Destination<'e> {
     /// Looks for the rows that these creates would duplicate.
     pub fn look_up(&self, job: &Job, creates: &[&Write]) -> RunResult<Vec<LookUp>> {
         let without_row = |result| LookUp { result, row: Json::Null };
-        if !self.endpoint.capabilities().has_look_up || creates.is_empty() {
+        // A table can find the row of a create in doubt by the key that it was given.
+        let can_search = self.endpoint.capabilities().has_look_up || !self.connector.id_parts().is_empty();
+        if !can_search || creates.is_empty() {
             return Ok(creates.iter().map(|_| without_row(SearchResult::NotSearched)).collect());
         }
         let interpret = |rows: Result<Option<Vec<Json>>, Fault>| match rows {
@@ -127,7 +129,13 @@ impl<'e> Destination<'e> {
         let instead: Vec<_> = writes.iter().map(replacement).collect();
         let sent: Vec<_> =
             writes.iter().zip(&instead).map(|(write, instead)| instead.as_ref().unwrap_or(write)).collect();
-        let mut results = self.write_guarded(job, &sent)?;
+        let mut refused = self.refuse_key_changes(job, &sent)?;
+        let allowed = (0..sent.len()).filter(|at| !refused.contains_key(at)).map(|at| sent[at]);
+        let mut answers = self.write_guarded(job, &Vec::from_iter(allowed))?.into_iter();
+        let mut results: Vec<_> = (0..sent.len())
+            .filter_map(|at| refused.remove(&at).map(Err).or_else(|| answers.next()))
+            .collect();
+        self.confirm_key_changes(&sent, &mut results);
         let max_bytes = job.limits().id_bytes;
         for (write, result) in writes.iter().zip(&mut results) {
             match (&write.change, &mut *result) {

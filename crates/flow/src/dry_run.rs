@@ -10,7 +10,7 @@ use crosstie_connect::{Change, Connector, Fault, ReadSummary, Row, Write, Writte
 use crosstie_engine::Op;
 use crosstie_model::{
     Text,
-    flow::{Endpoint, Path, id_in},
+    flow::{Endpoint, Path, id_in, join_key, key_part},
 };
 use serde::Serialize;
 use serde_json::{Value as Json, json};
@@ -54,6 +54,18 @@ impl DryRunConnector {
         Self { real, flow: flow.into(), connection, id_field, planned, pretended: Mutex::default() }
     }
 
+    /// The ID of a row that is not really created. A key of several parts keeps those that the create gives, since a
+    /// reference to the row may share them.
+    fn id_for(&self, create: &Write, made_up: &str) -> Text {
+        match self.real.id_parts() {
+            [] | [_] => made_up.into(),
+            parts => {
+                let given = |part: &Path| part.get(&create.payload).and_then(key_part).unwrap_or(made_up);
+                join_key(&Vec::from_iter(parts.iter().map(given))).into()
+            }
+        }
+    }
+
     fn planned(&self) -> MutexGuard<'_, Vec<PlannedWrite>> {
         self.planned.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -74,6 +86,14 @@ impl Connector for DryRunConnector {
 
     fn reads_one_snapshot(&self) -> bool {
         self.real.reads_one_snapshot()
+    }
+
+    fn id_parts(&self) -> &[Path] {
+        self.real.id_parts()
+    }
+
+    fn id_after(&self, update: &Write) -> Option<Text> {
+        self.real.id_after(update)
     }
 
     fn read(
@@ -134,7 +154,7 @@ impl Connector for DryRunConnector {
         let note = |write: &&Write| {
             let (op, id) = match &write.change {
                 Change::Create | Change::Repeat => {
-                    (Op::Create, (MADE_UP_IDS - 1 - planned.len() as i64).to_string().into())
+                    (Op::Create, self.id_for(write, &(MADE_UP_IDS - 1 - planned.len() as i64).to_string()))
                 }
                 Change::Update(id) => (Op::Update, id.clone()),
                 Change::Delete(id) => (Op::Delete, id.clone()),
@@ -156,7 +176,7 @@ impl Connector for DryRunConnector {
                 connection,
                 op,
                 key: write.key.to_string(),
-                id: new_row_number(&id, issued).map_or_else(|| id.to_string(), shown),
+                id: shown_id(&id, issued),
                 payload,
             });
             Ok(Written { id: Some(id), answer })
@@ -168,6 +188,12 @@ impl Connector for DryRunConnector {
 /// The number of the new row that this ID was made up for, if it is made up. At most `issued` IDs have been.
 fn new_row_number(id: &str, issued: usize) -> Option<i64> {
     MADE_UP_IDS.checked_sub(id.parse().ok()?).filter(|number| (1..=issued as i64).contains(number))
+}
+
+/// An ID with each made-up part in words.
+fn shown_id(id: &str, issued: usize) -> String {
+    let parts = id.split('|').map(|part| new_row_number(part, issued).map_or_else(|| part.into(), shown));
+    Vec::from_iter(parts).join("|")
 }
 
 fn shown(new_row: i64) -> String {

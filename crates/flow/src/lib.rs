@@ -10,6 +10,7 @@ mod direct;
 mod dry_run;
 mod hub;
 mod job;
+mod key_changes;
 mod reading;
 mod remote;
 mod runner;

@@ -4,7 +4,7 @@
 //! numbers.
 
 use crate::{
-    Domain, Expression, FieldType, Formula, Model,
+    Domain, Expression, FieldType, Formula, Model, Text,
     flow::{DirectFlow, Endpoint, EndpointKind, FlowKind, HubFlow, Path},
 };
 
@@ -75,7 +75,7 @@ fn of_hub_flow(flow: &HubFlow, domain: &Domain) -> ColumnUse {
             numbers.extend(mapping.outbound.iter().map(|(column, _)| column.root().to_owned()));
         }
     }
-    numbers.retain(|column| column != flow.with.id.root());
+    numbers.retain(|column| flow.with.id_fields().iter().all(|part| column != part.root()));
     ColumnUse {
         key: vec![flow.with.id.clone()],
         id_key: domain.source_named(&flow.with.connection.name).and_then(|source| source.id_key.clone()),
@@ -90,7 +90,7 @@ fn of_hub_flow(flow: &HubFlow, domain: &Domain) -> ColumnUse {
 
 fn of_direct_flow(flow: &DirectFlow) -> ColumnUse {
     let references = flow.cross_references.iter().map(|reference| &reference.source_field);
-    let ids: Vec<_> = references.chain([&flow.from.id]).map(|path| path.root().to_owned()).collect();
+    let ids: Vec<_> = references.chain(flow.from.id_fields()).map(|path| path.root().to_owned()).collect();
     let numbers = match &flow.map {
         None => NumberColumns::AllBut(ids),
         Some(map) => {
@@ -135,6 +135,12 @@ impl HubFlow {
         let outputs: Vec<_> = (self.fields.iter().filter(|mapping| mapping.rows.is_none()))
             .flat_map(|mapping| mapping.outbound.iter().map(move |(path, out)| (&mapping.field, path, out)))
             .collect();
+        let is_shared_part = |path: &Path| {
+            self.fields.iter().flat_map(|mapping| &mapping.reference_parts).any(|part| part.field == *path)
+        };
+        let is_plain = |field: &&Text| {
+            self.fields.iter().any(|one| one.field == **field && one.reference_parts.is_empty())
+        };
         let overlap = |one: &Path, other: &Path| {
             // Write both into an empty payload, and see whether the first value has survived.
             let mut payload = serde_json::json!({});
@@ -145,7 +151,9 @@ impl HubFlow {
         outputs.iter().enumerate().find_map(|(index, (field, path, out))| {
             let (other, ..) = outputs[..index].iter().find(|(other, earlier, earlier_out)| {
                 let is_same_constant = earlier == path && out.is_same_constant(earlier_out);
-                other != field && overlap(earlier, path) && !is_same_constant
+                let is_shared =
+                    earlier == path && is_shared_part(path) && !(is_plain(field) && is_plain(other));
+                other != field && overlap(earlier, path) && !is_same_constant && !is_shared
             })?;
             Some(format!(
                 "the fields `{other}` and `{field}` both write `{path}`, so one would erase the other. \

@@ -5,7 +5,7 @@ mod read;
 mod rewrite;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::File,
     ops::ControlFlow,
     path::{Path, PathBuf},
@@ -13,7 +13,7 @@ use std::{
 
 use crosstie_model::{
     Limits, Text,
-    flow::{Endpoint, FileEndpoint, id_in},
+    flow::{self, Endpoint, FileEndpoint, id_in, key_in},
 };
 use serde_json::Value as Json;
 
@@ -51,7 +51,7 @@ impl FileConnector {
                 .map_err(|error| Fault::Misconfigured(format!("for {name}, {error}")))
         }
         let options = ReadOptions {
-            id_column: Some(settings.columns.key.first().unwrap_or(&endpoint.id).to_string()),
+            id_column: Some(key_columns(endpoint, settings)[0].to_string()),
             nulls: settings.nulls.clone(),
             encoding: parsed("encoding", &settings.encoding)?,
             delimiter: parsed("delimiter", &settings.delimiter)?,
@@ -93,11 +93,15 @@ impl FileConnector {
     }
 
     fn open(&self, file: &Path) -> Result<ItemReader, String> {
-        let id = [self.endpoint.id.to_string()];
+        let id = self.id_columns();
         let wanted = self.needs.read.as_deref().unwrap_or(&id);
         Input::open(file)
             .and_then(|input| ItemReader::open(input, wanted, &self.options))
             .map_err(|error| in_flows_terms(file, &error))
+    }
+
+    fn id_columns(&self) -> Vec<String> {
+        self.endpoint.id_fields().iter().map(ToString::to_string).collect()
     }
 
     /// A create's row has the ID that its payload gives, or else the source's.
@@ -105,7 +109,7 @@ impl FileConnector {
         write
             .id()
             .cloned()
-            .or_else(|| self.endpoint.id.id(&write.payload).map(Text::from))
+            .or_else(|| key_in(self.endpoint.id_fields(), &write.payload).map(|id| id.trim().into()))
             .unwrap_or_else(|| write.key.clone())
     }
 
@@ -142,7 +146,7 @@ impl FileConnector {
                 .filter(|id| write.id().is_some() || write.change == Change::Create && *id != write.key)
         };
         let has_rows = path.metadata().is_ok_and(|file| file.len() > 0);
-        let ids = writes.iter().filter_map(|write| contested(write));
+        let ids = writes.iter().flat_map(|write| [contested(write), self.id_after(write)]).flatten();
         let (existing, first_pass) = if has_rows { self.rows(ids)? } else { Default::default() };
         if let Some(line) = first_pass.footer_line {
             return Err(unwritable(format!(
@@ -153,7 +157,7 @@ impl FileConnector {
             &write.change,
             contested(write).and_then(|id| existing.get(&id)?.as_ref()),
         ) {
-            _ if let Some(fault) = write.changed_id(self.endpoint.id.as_str()) => Err(fault),
+            _ if let Some(field) = self.empty_key_part(write) => Err(Fault::without_key_part(field)),
             // The file has two different rows under this ID. Either may be the one that is meant, and the
             // other may be somebody else.
             _ if let Some(reason) = first_pass.contradicted.get(&self.id_of(write)) => {
@@ -168,14 +172,52 @@ impl FileConnector {
             }
             _ => Ok(self.id_of(write)),
         };
-        let ids: Vec<_> = writes.iter().map(|write| check(write)).collect();
+        let mut ids: Vec<_> = writes.iter().map(|write| check(write)).collect();
+        self.refuse_taken_keys(writes, &mut ids, &existing);
         let fit = writes.iter().zip(&ids).filter_map(|(write, id)| Some((id.clone().ok()?, write)));
         let changes = fit.map(|(id, write)| {
             (id, write.payload.as_object().filter(|_| !matches!(write.change, Change::Delete(_))))
         });
         self.rewrite(&path, changes.collect()).map_err(|error| unwritable(error.to_string()))?;
         held.iter().try_for_each(File::sync_all).map_err(|error| unwritable(error.to_string()))?;
-        Ok(ids.into_iter().map(|id| Ok(Written { id: Some(id?), answer: Json::Null })).collect())
+        let written = |(write, id): (&&Write, Result<Text, Fault>)| {
+            Ok(Written { id: Some(self.id_after(write).unwrap_or(id?)), answer: Json::Null })
+        };
+        Ok(writes.iter().zip(ids).map(written).collect())
+    }
+
+    /// A part of the key that this write would leave blank. A file cannot tell that from none.
+    fn empty_key_part(&self, write: &Write) -> Option<&str> {
+        let is_empty = |field: &&flow::Path| match field.get(&write.payload) {
+            _ if write.id().is_none() && self.endpoint.id_parts.is_empty() => false,
+            Some(value) => flow::key_part(value).is_none_or(str::is_empty),
+            None => write.id().is_none(),
+        };
+        self.endpoint.id_fields().iter().find(is_empty).map(flow::Path::as_str)
+    }
+
+    /// Refuses each update that would give its row the ID of another. Two rows may trade their IDs.
+    fn refuse_taken_keys(
+        &self,
+        writes: &[&Write],
+        ids: &mut [Result<Text, Fault>],
+        existing: &HashMap<Text, Option<Json>>,
+    ) {
+        let mut changes: Vec<_> = (0..writes.len())
+            .filter_map(|at| Some((at, ids[at].clone().ok()?, self.id_after(writes[at])?)))
+            .collect();
+        loop {
+            let mut free: HashSet<_> = changes.iter().map(|(_, old, _)| old.clone()).collect();
+            let new_ids = changes.iter().map(|(.., new)| new.clone());
+            free.extend(new_ids.filter(|new| existing.get(new).is_none_or(Option::is_none)));
+            let taken: Vec<_> = changes.extract_if(.., |(.., new)| !free.remove(new)).collect();
+            if taken.is_empty() {
+                return;
+            }
+            for (at, _, new) in taken {
+                ids[at] = Err(Fault::Refused(format!("it already has a row `{new}`")));
+            }
+        }
     }
 }
 
@@ -194,6 +236,15 @@ impl Connector for FileConnector {
 
     fn reads_one_snapshot(&self) -> bool {
         true
+    }
+
+    fn id_parts(&self) -> &[flow::Path] {
+        &self.endpoint.id_parts
+    }
+
+    fn id_after(&self, update: &Write) -> Option<Text> {
+        let Change::Update(id) = &update.change else { return None };
+        self.endpoint.id_after(id, &update.payload).map(|new| new.trim().into())
     }
 
     fn read(
@@ -227,6 +278,16 @@ impl Connector for FileConnector {
         } else {
             self.write_all(writes).unwrap_or_else(|fault| vec![Err(fault); writes.len()])
         }
+    }
+}
+
+/// The columns that tell one row from another.
+fn key_columns<'e>(endpoint: &'e Endpoint, settings: &'e FileEndpoint) -> Vec<&'e flow::Path> {
+    let expanded =
+        |path| if path == &endpoint.id { endpoint.id_fields() } else { std::slice::from_ref(path) };
+    match &settings.columns.key[..] {
+        [] => endpoint.id_fields().iter().collect(),
+        key => key.iter().flat_map(expanded).collect(),
     }
 }
 

@@ -8,10 +8,10 @@ use std::{
     time::SystemTime,
 };
 
-use crosstie_model::{DecimalSeparator, Moment, Raw, RawEntity, Text};
+use crosstie_model::{DecimalSeparator, Moment, Raw, RawEntity, Text, flow::join_key};
 use serde_json::Value as Json;
 
-use super::{FileConnector, in_flows_terms};
+use super::{FileConnector, in_flows_terms, key_columns};
 use crate::{
     Fault, ReadSummary, SetAside,
     files::{DecimalMarks, ItemReader, SeenIds, repeat_reason, unescape_formula},
@@ -49,7 +49,8 @@ impl FileConnector {
                     continue;
                 }
                 let unreadable = self.read_numbers(&mut row, &first_pass.marks[number], &rows.reader);
-                let (item, reason) = (row.to_json(), first_pass.set_aside.remove(&(number, count)));
+                let (mut item, reason) = (row.to_json(), first_pass.set_aside.remove(&(number, count)));
+                self.endpoint.add_id(&mut item);
                 match reason.or(unreadable) {
                     Some(reason) => summary.set_aside.push(SetAside { item, reason: in_file(file, &reason) }),
                     None if take(item).is_break() => return Ok((summary, first_pass)),
@@ -83,8 +84,9 @@ impl FileConnector {
                     first_pass.set_aside.insert(position, reason);
                     continue;
                 }
-                let id = ids.iter().map(|(_, id)| id.as_str()).collect::<Vec<_>>().join(" / ");
-                if id.is_empty() {
+                let parts: Vec<_> = ids.iter().map(|(_, id)| id.as_str()).collect();
+                let id = if self.endpoint.id_parts.is_empty() { parts.join(" / ") } else { join_key(&parts) };
+                if id.is_empty() || parts.len() < self.endpoint.id_parts.len() && self.needs.one_row_per_id {
                     continue;
                 }
                 let id_key = self.settings.columns.id_key.as_ref();
@@ -123,11 +125,7 @@ impl FileConnector {
 
     /// Each column that is part of the row's ID, with its value. The result is empty if the first column is.
     fn ids_in(&self, row: &RawEntity) -> Vec<(&str, Text)> {
-        let paths = match &self.settings.columns.key[..] {
-            [] => std::slice::from_ref(&self.endpoint.id),
-            key => key,
-        };
-        let ids: Vec<_> = (paths.iter())
+        let ids: Vec<_> = (key_columns(&self.endpoint, &self.settings).into_iter())
             .map(|path| match row.get(path.as_str()) {
                 None if path.is_nested() => path.id(&row.to_json()).map(|id| (path.as_str(), id.into())),
                 cell => cell?.as_id().map(|id| (path.as_str(), id.into())),

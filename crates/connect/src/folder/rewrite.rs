@@ -9,7 +9,11 @@ use std::{
 };
 
 use crosstie_draft::{Draft, Readers};
-use crosstie_model::{DecimalSeparator, Text, flow::id_in, plain_number};
+use crosstie_model::{
+    DecimalSeparator, Text,
+    flow::{id_in, join_key, key_in},
+    plain_number,
+};
 use serde_json::{Map, Value as Json};
 
 use super::FileConnector;
@@ -80,22 +84,23 @@ impl FileConnector {
     }
 
     fn copy_lines(&self, old: Option<File>, output: &mut impl Write, changes: &Changes) -> Outcome {
-        let (id, mut pending) = (self.endpoint.id.as_str(), Pending::new(changes));
+        let mut pending = Pending::new(changes);
         for line in old.into_iter().flat_map(|old| BufReader::new(old).lines()) {
             let line = line?;
-            let mut row: Map<String, Json> = if line.trim().is_empty() { continue } else { line.parse()? };
-            match row.get(id).and_then(id_in).and_then(|id| pending.for_row(id)) {
+            let row: Map<String, Json> = if line.trim().is_empty() { continue } else { line.parse()? };
+            let mut row = Json::from(row);
+            match key_in(self.endpoint.id_fields(), &row).and_then(|id| pending.for_row(id.trim())) {
                 None => writeln!(output, "{line}")?,
                 Some(None) => {}
                 Some(Some(fields)) => {
-                    row.extend(self.as_json(fields));
-                    writeln!(output, "{}", Json::from(row))?;
+                    self.as_json(fields).into_iter().for_each(|(name, value)| row[name] = value);
+                    writeln!(output, "{row}")?;
                 }
             }
         }
         for (new, fields) in pending.new_rows() {
-            let row: Map<_, _> =
-                [(id.into(), new.as_str().into())].into_iter().chain(self.as_json(fields)).collect();
+            let key = self.endpoint.parts_of(new).map(|(field, part)| (field.to_string(), part.into()));
+            let row: Map<_, _> = key.chain(self.as_json(fields)).collect();
             writeln!(output, "{}", Json::from(row))?;
         }
         Ok(())
@@ -119,20 +124,19 @@ impl FileConnector {
             .flatten()
             .map(String::from)
             .collect();
-        let (mut names, mut wanted): (Vec<Text>, _) = (
-            header.iter().map(|name| unescape_formula(name).into()).collect(),
-            vec![self.endpoint.id.to_string()],
-        );
+        let (mut names, mut wanted): (Vec<Text>, _) =
+            (header.iter().map(|name| unescape_formula(name).into()).collect(), self.id_columns());
         for name in changes.iter().filter_map(|(_, fields)| *fields).flat_map(Map::keys) {
             wanted.extend((!wanted.contains(name)).then(|| name.clone()));
         }
         rename_to_wanted(&mut names, &wanted)?;
-        if !names.is_empty() && names.iter().all(|name| name.as_str() != wanted[0]) {
-            return Err(format!(
-                "its first row has no column `{}`. Check the flow's id and delimiter",
-                wanted[0]
-            )
-            .into());
+        let key = &wanted[..self.endpoint.id_fields().len()];
+        let is_absent =
+            |column: &&String| !names.is_empty() && names.iter().all(|name| name.as_str() != *column);
+        if let Some(column) = key.iter().find(is_absent) {
+            return Err(
+                format!("its first row has no column `{column}`. Check the flow's id and delimiter").into()
+            );
         }
         for name in
             wanted.iter().filter(|name| names.iter().all(|known| known.as_str() != *name)).collect::<Vec<_>>()
@@ -140,7 +144,8 @@ impl FileConnector {
             names.push(name.as_str().into());
             header.push(cell(&name.as_str().into(), false, formulas).into());
         }
-        let id_column = names.iter().position(|name| name.as_str() == wanted[0]).unwrap_or(0);
+        let id_columns: Vec<_> =
+            key.iter().filter_map(|column| names.iter().position(|name| name.as_str() == column)).collect();
         let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(output);
         writer.write_record(&header)?;
         let mut write = |row: &csv::StringRecord, fields: Option<&Map<String, Json>>| {
@@ -160,18 +165,21 @@ impl FileConnector {
         let mut pending = Pending::new(changes);
         for row in reader.iter_mut().flat_map(csv::Reader::records) {
             let row = row?;
-            let id = if self.settings.raw { &row[id_column] } else { unescape_formula(&row[id_column]) };
-            match pending.for_row(id.trim()) {
+            let part = |&at: &usize| {
+                let text = row.get(at).unwrap_or_default();
+                if self.settings.raw { text } else { unescape_formula(text) }.trim()
+            };
+            match pending.for_row(&join_key(&Vec::from_iter(id_columns.iter().map(part)))) {
                 Some(None) => {}
                 fields => write(&row, fields.flatten())?,
             }
         }
         for (new, fields) in pending.new_rows() {
-            let id = cell(&new.as_str().into(), true, formulas).into_owned();
-            write(
-                &(0..=id_column).map(|at| if at == id_column { id.as_str() } else { "" }).collect(),
-                Some(fields),
-            )?;
+            let mut cells = vec![String::new(); names.len()];
+            for (&at, (_, part)) in id_columns.iter().zip(self.endpoint.parts_of(new)) {
+                cells[at] = cell(&part.into(), true, formulas).into_owned();
+            }
+            write(&cells.into(), Some(fields))?;
         }
         Ok(writer.flush()?)
     }

@@ -12,7 +12,7 @@ use super::{
     locked,
     write::{PreparedWrite, WriteResult},
 };
-use crate::{Fault, Write, Written};
+use crate::{Connector, Fault, Write, Written};
 
 impl HttpConnector {
     /// How many writes like this one may share a call.
@@ -152,7 +152,9 @@ impl HttpConnector {
     /// that it repeats. Returns `None` if it has none of these.
     fn is_about(&self, record: &Json, write: &Write) -> Option<bool> {
         if let (Some(sent), Some(answered)) = (write.id(), self.endpoint.id.id(record)) {
-            return Some(sent.trim() == answered);
+            return Some(
+                sent.trim() == answered || self.id_after(write).is_some_and(|new| new.trim() == answered),
+            );
         }
         if let Some(key) = self.endpoint.key_field.as_ref().and_then(|key_field| key_field.id(record)) {
             return Some(write.key.trim() == key);

@@ -12,7 +12,6 @@ use serde_json::Value as Json;
 use super::{
     HttpConnector, locked,
     read::{ListPurpose, ListRequest},
-    template::Values,
 };
 use crate::{Change, Fault, Write};
 
@@ -63,8 +62,8 @@ impl HttpConnector {
 
     /// The look-ups for which the create has every value. With a value missing, many servers would list
     /// everything.
-    fn finds_for(&self, create: &Write) -> impl Iterator<Item = &Query> {
-        let values = Values { write: Some(create), named: &[] };
+    fn finds_for<'f>(&'f self, create: &'f Write) -> impl Iterator<Item = &'f Query> {
+        let values = self.values(Some(create), &[]);
         self.calls.find.iter().filter(move |find| {
             find.call.holes().iter().all(|hole| hole.as_str() == "page" || values.text(hole).is_some())
         })

@@ -35,13 +35,16 @@ use std::{
 
 pub(crate) use client::Client;
 use crosstie_model::{
-    Locale,
-    flow::{Endpoint, HttpEndpoint},
+    Locale, Text,
+    flow::{Endpoint, HttpEndpoint, Path},
 };
 use serde_json::Value as Json;
 pub(crate) use template::percent_encoded;
 
-use self::{children::ChildSet, circuit_breaker::CircuitBreaker, look_up::KeyList, presence::KnownRecords};
+use self::{
+    children::ChildSet, circuit_breaker::CircuitBreaker, look_up::KeyList, presence::KnownRecords,
+    template::Values,
+};
 use crate::{Change, Connector, Fault, Needs, ReadSummary, Row, Write, Written, locked};
 
 pub(crate) struct HttpConnector {
@@ -116,18 +119,28 @@ impl HttpConnector {
     }
 
     fn unwrapped(&self, record: Json) -> Json {
-        unwrapped(self.calls.envelope.as_deref(), record)
+        unwrapped(&self.endpoint, self.calls.envelope.as_deref(), record)
+    }
+
+    /// What the holes of a call about this write are filled with.
+    fn values<'v>(
+        &'v self,
+        write: Option<&'v Write>,
+        named: &'v [(&'v str, Option<&'v Json>)],
+    ) -> Values<'v> {
+        Values { write, named, id_parts: &self.endpoint.id_parts }
     }
 }
 
-/// Moves the fields within an envelope up to the top of the record.
-fn unwrapped(envelope: Option<&str>, mut record: Json) -> Json {
+/// Moves the fields within an envelope up to the top of the record, and adds the ID of a key of several parts.
+fn unwrapped(endpoint: &Endpoint, envelope: Option<&str>, mut record: Json) -> Json {
     if let (Some(envelope), Json::Object(members)) = (envelope, &mut record)
         && members.get(envelope).is_some_and(Json::is_object)
         && let Some(Json::Object(inner)) = members.shift_remove(envelope)
     {
         members.extend(inner);
     }
+    endpoint.add_id(&mut record);
     record
 }
 
@@ -154,6 +167,17 @@ impl Connector for HttpConnector {
 
     fn reads_one_snapshot(&self) -> bool {
         self.calls.read.as_ref().is_none_or(|read| read.page.is_none())
+    }
+
+    fn id_parts(&self) -> &[Path] {
+        &self.endpoint.id_parts
+    }
+
+    fn id_after(&self, update: &Write) -> Option<Text> {
+        let Change::Update(id) = &update.change else { return None };
+        // A flow that only writes may send an `id` of its own in every payload, which the server ignores.
+        let may_be_ignored = self.only_writes && self.endpoint.id_parts.is_empty();
+        self.endpoint.id_after(id, &update.payload).filter(|_| !may_be_ignored)
     }
 
     fn read(

@@ -14,7 +14,6 @@ use super::{
     client::Request,
     locked,
     read::ListPurpose,
-    template::Values,
     transport::Response,
 };
 use crate::{Change, Fault, Row, Write};
@@ -102,7 +101,9 @@ impl HttpConnector {
     /// Tries `reread` on records that are known to exist. Returns `None` if there is none to try.
     fn reread_works(&self, call: &Call, missed: &Write) -> Result<Option<bool>, Fault> {
         let mut known_records = locked(&self.known_records);
-        if known_records.reread_works.is_none() && call.holes().iter().all(|hole| hole.as_str() == "id") {
+        if known_records.reread_works.is_none()
+            && call.holes().iter().all(|hole| self.values(None, &[]).names_row(hole))
+        {
             for id in known_records.ids.clone().into_iter().filter(|id| Some(id) != missed.id()) {
                 let is_found = self
                     .read_record(call, &Write { change: Change::Update(id), ..missed.clone() })?
@@ -119,7 +120,7 @@ impl HttpConnector {
     }
 
     fn read_record(&self, call: &Call, write: &Write) -> Result<Option<Row>, Fault> {
-        let mut request = self.client.request(call, Values { write: Some(write), named: &[] })?;
+        let mut request = self.client.request(call, self.values(Some(write), &[]))?;
         // A server that compresses an answer weakens or changes its ETag, and no `If-Match` would hold.
         request.headers.push(("Accept-Encoding".into(), "identity".into()));
         request.takes_redirects = call.method == Method::Get;

@@ -16,7 +16,7 @@ use super::{
     locked,
     paging::{Page, PageAddress, PageTurn},
     presence::KnownRecords,
-    template::{Values, add_parameter},
+    template::add_parameter,
     transport::Response,
 };
 use crate::{Fault, ReadSummary, Write};
@@ -242,7 +242,7 @@ impl HttpConnector {
         let sent = sent.map_err(|error| Fault::Misconfigured(format!("for the send of since, {error}")))?;
         let since = sent.as_ref().or(since);
         let mut request =
-            self.client.request(&query.call, Values { write, named: &[("page", page), ("since", since)] })?;
+            self.client.request(&query.call, self.values(write, &[("page", page), ("since", since)]))?;
         if let Some(PageAddress::Url(url)) = next {
             request.url = url.clone();
         } else {

@@ -1,7 +1,9 @@
 //! Fills in the holes of a call. Values are escaped, so that nothing in an item can change the structure of a
 //! URL or a body.
 
-use crosstie_model::flow::{BodyTemplate, Call, Path, QuoteEscape, TemplatePart, exact_id_in, id_in};
+use crosstie_model::flow::{
+    BodyTemplate, Call, Path, QuoteEscape, TemplatePart, exact_id_in, id_in, split_key,
+};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 use url::Url;
@@ -24,15 +26,29 @@ pub(crate) fn percent_encoded(text: &str) -> String {
 pub(super) struct Values<'v> {
     pub write: Option<&'v Write>,
     pub named: &'v [(&'v str, Option<&'v Json>)],
+    pub id_parts: &'v [Path],
 }
 
 impl Values<'_> {
+    /// Whether the hole is for a row's ID, or for a part of it.
+    pub fn names_row(&self, hole: &Path) -> bool {
+        hole.as_str() == "id" || self.id_parts.contains(hole)
+    }
+
+    /// A part of the key that the row has now. An update that changes it carries the new value in its payload.
+    fn key_part(&self, hole: &Path) -> Option<String> {
+        let index = self.id_parts.iter().position(|part| part == hole)?;
+        Some(split_key(self.write?.id()?, self.id_parts.len())?.swap_remove(index))
+    }
+
     pub fn get(&self, hole: &Path) -> Option<Json> {
         if let Some((_, value)) = self.named.iter().find(|(name, _)| *name == hole.as_str()) {
             return value.cloned();
         }
         let write = self.write?;
         match hole.as_str() {
+            _ if let Some(part) = self.key_part(hole) => Some(part.into()),
+            _ if self.id_parts.contains(hole) => hole.get(&write.payload).cloned(),
             "id" => write.id().map(|id| id.as_str().into()),
             "key" => Some(write.key.as_str().into()),
             "idempotency_key" => Some(write.idempotency_key.as_str().into()),
@@ -79,7 +95,7 @@ impl Client {
             retry: RetryPolicy::Safe,
             signer: None,
             takes_redirects: false,
-            names_record: call.url.holes().any(|hole| hole.as_str() == "id"),
+            names_record: call.url.holes().any(|hole| values.names_row(hole)),
         })
     }
 

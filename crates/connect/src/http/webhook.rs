@@ -121,7 +121,7 @@ pub fn take_webhook(
         .flat_map(|found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice));
     let envelope =
         if let EndpointKind::Http(http) = &endpoint.kind { http.envelope.as_deref() } else { None };
-    Ok(items.map(|item| super::unwrapped(envelope, item.clone())).collect())
+    Ok(items.map(|item| super::unwrapped(endpoint, envelope, item.clone())).collect())
 }
 
 /// Compares two signatures in constant time, by comparing their MACs.

@@ -2,7 +2,7 @@
 
 use crosstie_model::{
     Text,
-    flow::{Call, Webhook},
+    flow::{Call, Path, Webhook, key_part},
 };
 use percent_encoding::percent_decode_str;
 use serde_json::{Value as Json, json};
@@ -10,11 +10,11 @@ use serde_json::{Value as Json, json};
 use super::{
     HttpConnector,
     client::{Request, RetryPolicy},
-    template::{Values, filled},
+    template::filled,
     transport::Response,
     webhook::{self, Signer},
 };
-use crate::{Change, Fault, Row, Write, Written};
+use crate::{Change, Connector, Fault, Row, Write, Written};
 
 pub(super) type WriteResult = Result<Written, Fault>;
 
@@ -78,8 +78,23 @@ impl HttpConnector {
             replace_nulls(&mut payload, text);
         }
         if let Change::Update(id) = &write.change {
+            let is_emptied = |part: &&Path| part.get(&write.payload).is_some_and(Json::is_null);
+            if let Some(part) = self.endpoint.id_parts.iter().find(is_emptied) {
+                return Err(Fault::without_key_part(part.as_str()));
+            }
             if self.calls.upserts || call.batch.is_some() && call.body.is_none() {
-                self.endpoint.id.set(&mut payload, id.as_str().into());
+                if self.id_after(write).is_some() {
+                    return Err(Fault::Refused(format!(
+                        "it would change the key of `{id}`, and the call names its record by the key in its body. \
+                         Give the flow an update that names the record in its path"
+                    )));
+                }
+                let has_parts = !self.endpoint.id_parts.is_empty();
+                for (field, part) in self.endpoint.parts_of(id) {
+                    if !has_parts || field.get(&payload).is_none() {
+                        field.set(&mut payload, part.into());
+                    }
+                }
             }
             if self.calls.merges {
                 let existing = match row.take() {
@@ -90,9 +105,18 @@ impl HttpConnector {
                         .ok_or_else(|| Fault::Gone(format!("it has no record `{id}` to update")))?,
                 };
                 if self.endpoint.id.id(&existing.fields) == Some(id.trim()) {
-                    self.endpoint.id.remove(&mut payload);
+                    // The record's own spelling of its key is kept, as a number where the ID is text.
+                    let is_kept = |(field, part): &(&Path, String)| {
+                        self.id_after(write).is_none()
+                            || field.get(&write.payload).and_then(key_part) == Some(part)
+                    };
+                    self.endpoint
+                        .parts_of(id)
+                        .filter(is_kept)
+                        .for_each(|(field, _)| field.remove(&mut payload));
                 }
                 payload = laid_over(existing.fields, payload);
+                self.endpoint.remove_added_id(&mut payload);
                 row = Some(Row { fields: Json::Null, ..existing });
             }
         }
@@ -106,8 +130,7 @@ impl HttpConnector {
         let body = match (&call.body, &write.change, &self.calls.envelope) {
             _ if self.sent_webhook().is_some() => Some(webhook::event(write, payload)),
             (Some(template), ..) => {
-                let values = Values { write: Some(write), named: &[("payload", Some(&payload))] };
-                Some(filled(template, values)?)
+                Some(filled(template, self.values(Some(write), &[("payload", Some(&payload))]))?)
             }
             (None, Change::Delete(id), _) => call.batch.as_ref().map(|_| id.as_str().into()),
             (None, _, Some(envelope)) => Some(json!({envelope: payload})),
@@ -143,7 +166,7 @@ impl HttpConnector {
             },
             signer: signer.map(|secret| Signer { secret, id: key.clone() }),
             headers: vec![("Idempotency-Key".into(), key)],
-            ..self.client.request(call, Values { write: Some(ready[0].write), named: &[] })?
+            ..self.client.request(call, self.values(Some(ready[0].write), &[]))?
         })
     }
 

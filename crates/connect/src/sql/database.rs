@@ -1,7 +1,7 @@
 //! The trait that hides the differences between SQLite, PostgreSQL and MySQL, and the types that describe a
 //! table.
 
-use std::{ops::ControlFlow, thread::sleep, time::Duration};
+use std::{collections::BTreeMap, ops::ControlFlow, thread::sleep, time::Duration};
 
 use crosstie_model::Moment;
 use serde_json::Value as Json;
@@ -89,6 +89,10 @@ pub(super) struct Table {
     pub cannot_return: bool,
     /// In PostgreSQL, its rows cannot be locked: it is a view with an outer join, or this user may not update it.
     pub cannot_lock: bool,
+    /// The columns of its primary key, in the key's order.
+    pub primary_key: Vec<String>,
+    /// In PostgreSQL, other tables inherit from it. Its primary key does not cover their rows.
+    pub is_inherited: bool,
     /// The columns that have a unique index of their own.
     pub unique: Vec<String>,
     /// The column by which the database itself knows a row, which need not be the flow's `id`.
@@ -181,6 +185,11 @@ impl Dialect {
         names.iter().map(|name| self.quoted(name)).collect::<Vec<_>>().join(",")
     }
 
+    /// SQL that holds for the rows in which a text column is padded.
+    pub fn is_padded(self, name: &str) -> String {
+        format!("length({}) <> length({})", self.trimmed(name), self.quoted(name))
+    }
+
     /// SQL for a text column without its padding, in a form that is compared byte by byte, as the hub
     /// compares IDs.
     pub fn trimmed(self, name: &str) -> String {
@@ -230,6 +239,13 @@ pub(super) fn retry_on_conflict<T>(
         }
     }
     statement()
+}
+
+/// The names of the columns that a catalog's rows give a place in the primary key, in that order.
+pub(super) fn primary_key_in(rows: &[Json]) -> Vec<String> {
+    let placed =
+        |row: &Json| Some((row["pk"].as_u64().filter(|&at| at > 0)?, row["name"].as_str()?.to_owned()));
+    rows.iter().filter_map(placed).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
 /// A table's schema, if its name has one, and its own name.

@@ -42,6 +42,8 @@ pub(super) struct Lookup<'l> {
     pub purpose: LookupPurpose,
 }
 
+type LookUp<'l> = &'l dyn Fn(&mut dyn Database, &[&str]) -> Result<Vec<Vec<Json>>, SqlError>;
+
 /// A value that is looked for: its place among the others, its text, and each form that the column may hold it in.
 struct Sought<'s> {
     index: usize,
@@ -50,19 +52,19 @@ struct Sought<'s> {
 }
 
 impl SqlConnector {
-    pub(super) fn by_id<'l>(&'l self, relation: &'l Relation, purpose: LookupPurpose) -> Lookup<'l> {
-        Lookup { relation, column: self.endpoint.id.as_str(), purpose }
+    pub(super) fn rows_of_each(&self, lookup: Lookup, values: &[&str]) -> Vec<Result<Vec<Json>, Fault>> {
+        self.look_up_each(values, &|database, values| self.rows_of(database, lookup, values))
     }
 
     /// Returns the rows for each value. If the database refuses the query, it is split in halves, so that a
     /// value which the column's type refuses fails alone.
-    pub(super) fn rows_of_each(&self, lookup: Lookup, values: &[&str]) -> Vec<Result<Vec<Json>, Fault>> {
-        let found = retry_on_conflict(|| self.rows_of(&mut **self.database(), lookup, values));
+    pub(super) fn look_up_each(&self, values: &[&str], look_up: LookUp) -> Vec<Result<Vec<Json>, Fault>> {
+        let found = retry_on_conflict(|| look_up(&mut **self.database(), values));
         match found {
             Ok(found) => found.into_iter().map(Ok).collect(),
             Err(SqlError::Refused(_)) if values.len() > 1 => values
                 .chunks(values.len().div_ceil(2))
-                .flat_map(|half| self.rows_of_each(lookup, half))
+                .flat_map(|half| self.look_up_each(half, look_up))
                 .collect(),
             // A plain read is blocked only by a lock on the whole table, so the flow stops.
             Err(locked @ SqlError::Locked(_)) => {
@@ -211,14 +213,7 @@ impl SqlConnector {
     ) -> Result<(), SqlError> {
         let kind = relation.kind_of(column);
         let missing: Vec<_> = (0..ids.len()).filter(|&index| found[index].is_empty()).collect();
-        let is_inexact = |id: &&str| {
-            id.contains('\u{fffd}') || *kind == ColumnKind::Float && self.dialect == Dialect::MySql
-        };
-        if let Some(id) = missing.iter().map(|&index| ids[index]).find(is_inexact) {
-            return Err(SqlError::Refused(format!(
-                "the ID `{id}` cannot be looked up, since `{column}` does not read back exactly. Name another column as id"
-            )));
-        }
+        missing.iter().try_for_each(|&index| self.check_is_exact(relation, column, ids[index]))?;
         for indexes in missing
             .chunks(MAX_PARAMS)
             .filter(|_| matches!(kind, ColumnKind::Text | ColumnKind::Numeric | ColumnKind::Untyped))
@@ -244,6 +239,18 @@ impl SqlConnector {
         Ok(())
     }
 
+    /// Refuses to count a row as gone if its ID may not be what the column holds.
+    pub(super) fn check_is_exact(&self, relation: &Relation, column: &str, id: &str) -> Result<(), SqlError> {
+        if id.contains('\u{fffd}')
+            || *relation.kind_of(column) == ColumnKind::Float && self.dialect == Dialect::MySql
+        {
+            return Err(SqlError::Refused(format!(
+                "the ID `{id}` cannot be looked up, since `{column}` does not read back exactly. Name another column as id"
+            )));
+        }
+        Ok(())
+    }
+
     /// The rows that the database finds equal to any of these.
     pub(super) fn matching(
         &self,
@@ -264,7 +271,7 @@ impl SqlConnector {
         (self.dialect == Dialect::Sqlite).then(|| BASE64_STANDARD.decode(text).ok().map(Param::Bytes))?
     }
 
-    fn lock(&self, purpose: LookupPurpose) -> &'static str {
+    pub(super) fn lock(&self, purpose: LookupPurpose) -> &'static str {
         if purpose == LookupPurpose::Lock && self.dialect != Dialect::Sqlite && !self.catalog.cannot_lock {
             " FOR UPDATE"
         } else {
@@ -277,11 +284,11 @@ impl SqlConnector {
 pub(super) fn is_other_text(kind: &ColumnKind, held: &Json, id: &str) -> bool {
     let is_text =
         matches!(kind, ColumnKind::Text | ColumnKind::Numeric | ColumnKind::Untyped) && held.is_string();
-    is_text && id_in(held) != Some(id.trim())
+    is_text && id_in(held).unwrap_or_default() != id.trim()
 }
 
 /// A form that is the same for two texts which differ only in case, or which are the same number.
-fn folded(text: &str) -> String {
+pub(super) fn folded(text: &str) -> String {
     Number::read(text).map_or_else(|| text.trim().to_lowercase(), |number| number.plain())
 }
 

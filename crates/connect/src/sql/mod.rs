@@ -1,6 +1,7 @@
 //! The SQL connector. Names are quoted, values are bound, and a set of writes is one transaction where it can be.
 
 mod database;
+mod keys;
 mod lookup;
 mod mysql;
 #[cfg(unix)]
@@ -25,7 +26,8 @@ use std::{
 };
 
 use crosstie_model::{
-    flow::{Endpoint, SqlEndpoint, exact_id_in},
+    Text,
+    flow::{self, Endpoint, SqlEndpoint, exact_id_in},
     nearest,
 };
 use database::{Database, Dialect, SqlError, Table};
@@ -39,6 +41,8 @@ pub(crate) struct SqlConnector {
     database: Mutex<Box<dyn Database>>,
     dialect: Dialect,
     endpoint: Endpoint,
+    /// The columns that identify a row.
+    key: Vec<String>,
     settings: SqlEndpoint,
     needs: Needs,
     /// The table that is written to.
@@ -62,7 +66,7 @@ impl SqlConnector {
         folder: &Path,
         timeout: Duration,
         (endpoint, settings): (&Endpoint, &SqlEndpoint),
-        needs: Needs,
+        mut needs: Needs,
     ) -> Result<Self, Fault> {
         let (dialect, mut database): (_, Box<dyn Database>) = match url.split_once(':') {
             Some(("sqlite", file)) => (
@@ -91,21 +95,29 @@ impl SqlConnector {
         let catalog = settings.table.as_ref().map(|name| database.table(name));
         let mut catalog = catalog.transpose().map_err(misnamed)?.unwrap_or_default();
         let name = settings.table.as_deref().unwrap_or_default();
-        let own =
-            [Some(&endpoint.id), endpoint.key_field.as_ref()].into_iter().flatten().map(|path| path.as_str());
+        let query = settings.query.as_ref().map(|query| Relation::query(dialect, &mut *database, query));
+        let query = query.transpose().map_err(misnamed)?;
+        let endpoint = keys::with_default_key(endpoint, &catalog, query.as_ref());
+        if !endpoint.id_parts.is_empty() {
+            let added = endpoint.id.as_str();
+            needs.written.iter_mut().for_each(|written| written.retain(|name| name != added));
+            needs.read = needs.read.map(|read| endpoint.fields_read(read.iter().map(String::as_str)));
+        }
+        let own = endpoint.id_fields().iter().chain(&endpoint.key_field).map(|path| path.as_str());
         let named =
             needs.read.iter().chain(&needs.written).flatten().chain(&settings.find).map(String::as_str);
         let named: Vec<_> = own.chain(named).collect();
         let is_wanted = |column: &str| !needs.names_every_field || named.contains(&column);
         let table = Relation::table(dialect, name, std::mem::take(&mut catalog.columns))
-            .narrowed(|column| is_wanted(column) && catalog.is_readable(column), &needs.lists);
-        let query = settings.query.as_ref().map(|query| Relation::query(dialect, &mut *database, query));
-        let query = query.transpose().map_err(misnamed)?.map(|query| query.narrowed(is_wanted, &needs.lists));
+            .narrowed(|column| is_wanted(column) && catalog.is_readable(column), &needs.lists)
+            .identified_as(&endpoint);
+        let query = query.map(|query| query.narrowed(is_wanted, &needs.lists).identified_as(&endpoint));
         let view = query.unwrap_or_else(|| table.clone());
         Ok(Self {
             database: Mutex::new(database),
             dialect,
-            endpoint: endpoint.clone(),
+            key: endpoint.id_fields().iter().map(ToString::to_string).collect(),
+            endpoint,
             settings: settings.clone(),
             needs,
             table: if settings.table.is_some() { table } else { view.clone() },
@@ -122,8 +134,7 @@ impl SqlConnector {
     }
 
     fn check_table(&self, written: &[String]) -> Result<(), Fault> {
-        let own = [Some(&self.endpoint.id), self.endpoint.key_field.as_ref()];
-        let own = own.into_iter().flatten().map(|path| path.as_str());
+        let own = self.endpoint.id_fields().iter().chain(&self.endpoint.key_field).map(|path| path.as_str());
         check_columns(&self.table, own.chain(written.iter().chain(&self.settings.find).map(String::as_str)))?;
         match &self.catalog.engine_without_rollback {
             Some(engine) => Err(Fault::Stopped(format!(
@@ -176,6 +187,14 @@ impl Connector for SqlConnector {
         true
     }
 
+    fn id_parts(&self) -> &[flow::Path] {
+        &self.endpoint.id_parts
+    }
+
+    fn id_after(&self, update: &Write) -> Option<Text> {
+        self.id_after_update(&mut **self.database(), update)
+    }
+
     fn read(
         &self,
         since: Option<&Json>,
@@ -206,12 +225,13 @@ impl Connector for SqlConnector {
                 results[at] = found.map(Some);
             }
         }
+        self.find_by_own_keys(creates, &mut results);
         results
     }
 
     fn get(&self, writes: &[&Write]) -> Vec<Result<Option<Row>, Fault>> {
         let ids = ids_of(writes);
-        let found = self.rows_of_each(self.by_id(&self.view, LookupPurpose::Read), &ids);
+        let found = self.rows_of_each_id(&self.view, &ids);
         let only = |(rows, id): (Result<Vec<Json>, Fault>, &str)| match rows? {
             rows if rows.len() > 1 => Err(write::several_rows(rows.len(), id)),
             mut rows => Ok(rows.pop().map(|fields| Row { fields, etag: None })),
@@ -220,7 +240,7 @@ impl Connector for SqlConnector {
     }
 
     fn rows_exist(&self, writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
-        let found = self.rows_of_each(self.by_id(&self.table, LookupPurpose::Read), &ids_of(writes));
+        let found = self.rows_of_each_id(&self.table, &ids_of(writes));
         found.into_iter().map(|rows| Ok(Some(!rows?.is_empty()))).collect()
     }
 

@@ -218,6 +218,13 @@ impl Database for MySql {
         // A view has no keys.
         let is_indirect = rows.iter().all(|(_, _, key, ..)| key.is_empty());
         let mut table = Table { columns: columns?, is_indirect, ..Table::default() };
+        let mut select = Statement::new(
+            Dialect::MySql,
+            "SELECT column_name FROM information_schema.statistics WHERE index_name = 'PRIMARY' AND",
+        );
+        of_table(&mut select);
+        select.push(" ORDER BY seq_in_index");
+        table.primary_key = self.call(|connection| connection.exec(&select.sql, bound(&select.params)))?;
         let has_one_key = rows.iter().filter(|(_, _, key, ..)| key == "PRI").count() == 1;
         for (name, declared, key, extra, version, privileges, takes_empty_text, engine, is_view) in rows {
             let column = table.columns.iter_mut().find(|column| column.name == name);

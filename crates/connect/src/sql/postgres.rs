@@ -19,6 +19,7 @@ use tokio_postgres::types::{self, Format, IsNull, ToSql, Type, to_sql_checked};
 use super::{
     database::{
         Column, ColumnKind, Database, Dialect, NETWORK_MARGIN, OpenTransaction, SqlError, Table, Take,
+        primary_key_in,
     },
     statement::{Param, Statement},
 };
@@ -34,6 +35,9 @@ const CATALOG: &str = "
         (SELECT bool_or(i.indisprimary) FROM pg_index i
             WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indisunique AND i.indisvalid AND i.indnkeyatts = 1
                 AND i.indpred IS NULL AND (c.relkind = 'p' OR NOT c.relhassubclass)) AS is_primary_if_unique,
+        (SELECT k.place FROM pg_index i, unnest(i.indkey) WITH ORDINALITY k(number, place)
+            WHERE i.indrelid = c.oid AND i.indisprimary AND k.number = a.attnum AND k.place <= i.indnkeyatts) AS pk,
+        c.relkind <> 'p' AND c.relhassubclass AS is_inherited,
         c.relhasrules AS is_indirect, has_any_column_privilege(c.oid, 'UPDATE') AS may_lock
     FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
     WHERE c.oid = to_regclass($1)";
@@ -235,7 +239,9 @@ impl Database for Postgres {
         let rows = self.rows(&select)?;
         let relation = rows.first().and_then(|row| row["relation"].as_i64());
         let empty_as_text = relation.map_or(Ok(Vec::new()), |relation| self.empty_as_text(relation, 0))?;
+        table.primary_key = primary_key_in(&rows);
         for row in rows {
+            table.is_inherited = row["is_inherited"] == true;
             let named = |holds: bool| row["name"].as_str().filter(|_| holds).map(String::from);
             table.hidden.extend(named(row["is_readable"] == false));
             table.empty_as_text.extend(named(empty_as_text.iter().any(|&number| row["number"] == number)));

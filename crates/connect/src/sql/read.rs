@@ -2,12 +2,16 @@
 
 use std::{ops::ControlFlow, time::Duration};
 
-use crosstie_model::{Moment, flow::id_in, shortened};
+use crosstie_model::{
+    Moment,
+    flow::{join_key, key_part},
+    shortened,
+};
 use serde_json::Value as Json;
 
 use super::{
     SqlConnector,
-    database::{ColumnKind, Database, Dialect, SqlError, Take, as_text, retry_on_conflict},
+    database::{Column, ColumnKind, Database, Dialect, SqlError, Take, as_text, retry_on_conflict},
     statement::{Param, Statement},
     values::{WITHOUT_ZONE, moment_in},
 };
@@ -107,36 +111,54 @@ impl SqlConnector {
 
     /// Stops the flow if two rows have the same ID, since they would overwrite each other wherever they went.
     pub(super) fn check_ids_are_unique(&self) -> Result<(), Fault> {
-        let Some(column) = self.view.column(self.endpoint.id.as_str()) else { return Ok(()) };
-        let (name, from) = (self.dialect.quoted(&column.name), &self.view.sql);
-        let is_indexed = self.settings.query.is_none() && self.catalog.unique.contains(&column.name);
-        let may_be_padded = matches!(column.kind, ColumnKind::Text | ColumnKind::Untyped);
-        if is_indexed && !may_be_padded {
+        let columns = self.key.iter().map(|name| self.view.column(name));
+        let Some(columns) = columns.collect::<Option<Vec<_>>>() else { return Ok(()) };
+        let (dialect, catalog, from) = (self.dialect, &self.catalog, &self.view.sql);
+        let has_primary_key = !catalog.primary_key.is_empty()
+            && !catalog.is_inherited
+            && catalog.primary_key.iter().all(|name| self.key.contains(name));
+        let is_indexed = self.settings.query.is_none()
+            && (has_primary_key || self.key.iter().any(|name| catalog.unique.contains(name)));
+        let may_be_padded = |column: &Column| matches!(column.kind, ColumnKind::Text | ColumnKind::Untyped);
+        let texts: Vec<_> = columns.iter().filter(|column| may_be_padded(column)).collect();
+        if is_indexed && texts.is_empty() {
             return Ok(());
         }
-        let id = if may_be_padded { self.dialect.trimmed(&column.name) } else { name.clone() };
+        let (mut shown, mut parts, mut conditions) = (Vec::new(), Vec::new(), Vec::new());
+        for column in &columns {
+            let name = dialect.quoted(&column.name);
+            let part = if may_be_padded(column) { dialect.trimmed(&column.name) } else { name.clone() };
+            conditions.push(format!("{name} IS NOT NULL"));
+            conditions
+                .extend((columns.len() == 1 && may_be_padded(column)).then(|| format!("length({part}) > 0")));
+            let value = if dialect == Dialect::MySql { format!("MIN({name})") } else { part.clone() };
+            shown.push(format!("{value} AS crosstie_part_{}", parts.len()));
+            parts.push(part);
+        }
         // A unique index allows both `A1` and `A1 `, which the hub takes for one ID. The rows need grouping
         // only if some ID is padded.
-        let guard = match is_indexed && column.kind == ColumnKind::Text {
-            true => format!(" AND EXISTS (SELECT 1 FROM {from} WHERE length({id}) <> length({name}))"),
-            false => String::new(),
-        };
-        let blank = if may_be_padded { format!(" AND length({id}) > 0") } else { String::new() };
-        let shown = if self.dialect == Dialect::MySql { format!("MIN({name})") } else { id.clone() };
+        if is_indexed && texts.iter().all(|column| column.kind == ColumnKind::Text) {
+            let padded = Vec::from_iter(texts.iter().map(|column| dialect.is_padded(&column.name)));
+            conditions.push(format!("EXISTS (SELECT 1 FROM {from} WHERE {})", padded.join(" OR ")));
+        }
         let sql = format!(
-            "SELECT {shown} AS repeated, COUNT(*) AS times FROM {from} WHERE {name} IS NOT NULL{guard}{blank} \
-             GROUP BY {id} HAVING COUNT(*) > 1 LIMIT 1"
+            "SELECT {}, COUNT(*) AS times FROM {from} WHERE {} GROUP BY {} HAVING COUNT(*) > 1 LIMIT 1",
+            shown.join(","),
+            conditions.join(" AND "),
+            parts.join(",")
         );
-        let Some(row) = self.database().rows(&Statement::new(self.dialect, sql))?.pop() else {
+        let Some(row) = self.database().rows(&Statement::new(dialect, sql))?.pop() else {
             return Ok(());
         };
+        let repeated =
+            (0..parts.len()).map(|at| key_part(&row[format!("crosstie_part_{at}")]).unwrap_or_default());
         Err(Fault::Stopped(format!(
             "{} rows of {} have the ID `{}` in `{}`, so nothing was read or written. \
              Remove the repeats, or name a column that is unique as id",
             row["times"],
             self.view.title,
-            shortened(id_in(&row["repeated"]).unwrap_or_default(), 100),
-            column.name
+            shortened(&join_key(&Vec::from_iter(repeated)), 100),
+            self.key.join("`, `")
         )))
     }
 }

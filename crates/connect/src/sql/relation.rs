@@ -1,6 +1,9 @@
 //! A table or a query, as something to select from.
 
-use crosstie_model::{Locale, Moment};
+use crosstie_model::{
+    Locale, Moment,
+    flow::{Endpoint, Path, key_in},
+};
 use serde_json::Value as Json;
 
 use super::{
@@ -21,6 +24,8 @@ pub(super) struct Relation {
     selected: Vec<Column>,
     /// The `SET` columns that are read as lists.
     lists: Vec<String>,
+    /// The name under which each row is given its ID, and the columns that make it, if it is no column itself.
+    added_id: Option<(Path, Vec<Path>)>,
 }
 
 impl Relation {
@@ -35,7 +40,7 @@ impl Relation {
     }
 
     fn new(dialect: Dialect, sql: String, title: String, columns: Vec<Column>) -> Self {
-        Self { dialect, sql, title, selected: columns.clone(), columns, lists: Vec::new() }
+        Self { dialect, sql, title, selected: columns.clone(), columns, lists: Vec::new(), added_id: None }
     }
 
     /// Reads only the columns that are wanted, and those of its `SET` columns that feed `lists` as lists.
@@ -46,6 +51,13 @@ impl Relation {
             .filter(|name| matches!(self.kind_of(name), ColumnKind::Choices(_)))
             .cloned()
             .collect();
+        self
+    }
+
+    /// Gives each row that is read its ID, if the endpoint's is made of other columns.
+    pub fn identified_as(mut self, endpoint: &Endpoint) -> Self {
+        self.added_id =
+            (!endpoint.id_parts.is_empty()).then(|| (endpoint.id.clone(), endpoint.id_parts.clone()));
         self
     }
 
@@ -93,6 +105,11 @@ impl Relation {
                 if let Some(choices) = row[name].as_str() {
                     row[name] = choices.split(',').filter(|choice| !choice.is_empty()).collect();
                 }
+            }
+            if let Some((name, parts)) = &self.added_id
+                && let Some(id) = key_in(parts, &row)
+            {
+                name.set(&mut row, id.into());
             }
             take(row)
         })

@@ -10,7 +10,10 @@ use rusqlite::{
 use serde_json::{Map, Value as Json};
 
 use super::{
-    database::{Column, ColumnKind, Database, Dialect, OpenTransaction, SqlError, Table, Take, split_name},
+    database::{
+        Column, ColumnKind, Database, Dialect, OpenTransaction, SqlError, Table, Take, primary_key_in,
+        split_name,
+    },
     statement::{Param, Statement},
 };
 use crate::Fault;
@@ -99,7 +102,8 @@ impl Database for Sqlite {
         let mut select = Statement::new(Dialect::Sqlite, sql);
         select.params.push(Param::Text(split_name(name).1.into()));
         let (rows, mut table) = (self.rows(&select)?, Table { columns, ..Table::default() });
-        let has_one_key = rows.iter().filter(|row| row["pk"] != 0).count() == 1;
+        table.primary_key = primary_key_in(&rows);
+        let has_one_key = table.primary_key.len() == 1;
         table.row_key = rows.iter().any(|row| row["has_rowid"] == 1).then(|| "_rowid_".into());
         for row in &rows {
             let text = |name: &str| row[name].as_str().unwrap_or_default().to_ascii_uppercase();

@@ -103,7 +103,7 @@ impl SqlConnector {
                     let cause = format!(
                         "the insert left no row with an ID in `{}` that could be found, so it was rolled back. Check \
                          that column's default, and any trigger or view's condition. A key_field helps to find a row",
-                        self.endpoint.id
+                        self.key.join("`, `")
                     );
                     (Some(index), SqlError::Refused(cause))
                 }

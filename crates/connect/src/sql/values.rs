@@ -210,10 +210,8 @@ impl SqlConnector {
             return Ok(None);
         }
         let locale = &self.needs.locale;
-        let is_key = [Some(&self.endpoint.id), self.endpoint.key_field.as_ref()]
-            .into_iter()
-            .flatten()
-            .any(|path| path.as_str() == column.name);
+        let is_key = self.key == [column.name.as_str()]
+            || self.endpoint.key_field.as_ref().is_some_and(|path| path.as_str() == column.name);
         if let Some(at) = moment_in(text, locale).filter(|_| !is_key) {
             let style = self.convention(database, column)?.times;
             // A date alone would become another day's evening in a column of UTC times.

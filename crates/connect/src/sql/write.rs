@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crosstie_model::{
     Text,
-    flow::{exact_id_in, id_in},
+    flow::{exact_id_in, id_in, key_part, split_key},
     shortened,
 };
 use serde_json::Value as Json;
@@ -13,7 +13,8 @@ use super::{
     SqlConnector,
     database::{ColumnKind, Database, Dialect, SqlError},
     ids_of,
-    lookup::{Lookup, LookupPurpose, is_other_text},
+    keys::{ColumnsLookup, KeyForms, is_other_key, parts_in},
+    lookup::{Lookup, LookupPurpose},
     number::Number,
     statement::{Param, Statement},
     transactions::{TransactionError, WriteResult},
@@ -39,9 +40,9 @@ impl SqlConnector {
         })?;
         let changes: Vec<_> = writes.iter().copied().filter(|write| write.id().is_some()).collect();
         let ids = ids_of(&changes);
-        let existing = self.rows_of(database, self.by_id(&self.table, LookupPurpose::Lock), &ids)?;
+        let existing = self.rows_by_id(database, (&self.table, LookupPurpose::Lock), &ids)?;
         let viewed = match self.has_query_with_id() {
-            true => Some(self.rows_of(database, self.by_id(&self.view, LookupPurpose::Read), &ids)?),
+            true => Some(self.rows_by_id(database, (&self.view, LookupPurpose::Read), &ids)?),
             false => None,
         };
         let mut before = existing.iter().zip(viewed.as_ref().unwrap_or(&existing));
@@ -72,19 +73,21 @@ impl SqlConnector {
     }
 
     fn has_query_with_id(&self) -> bool {
-        self.settings.query.is_some() && self.view.column(self.endpoint.id.as_str()).is_some()
+        self.settings.query.is_some() && self.key.iter().all(|name| self.view.column(name).is_some())
+    }
+
+    fn by_key(&self) -> ColumnsLookup<'_> {
+        ColumnsLookup { relation: &self.table, columns: &self.key, purpose: LookupPurpose::Check }
     }
 
     /// Why a write must not be made to the rows that the table and the query have under its ID.
     fn reason_to_refuse(&self, write: &Write, id: &str, rows: &[Json], viewed: &[Json]) -> Option<Fault> {
-        let id_column = self.endpoint.id.as_str();
+        let parts = split_key(id, self.key.len()).unwrap_or_default();
         match rows.len() {
-            1 if is_other_text(self.table.kind_of(id_column), &rows[0][id_column], id) => {
-                Some(Fault::Refused(format!(
-                    "it has no row `{id}`, but has {}, which may be another. Link the ID as the table spells it",
-                    rows[0][id_column]
-                )))
-            }
+            1 if is_other_key(self.by_key(), &rows[0], &parts) => Some(Fault::Refused(format!(
+                "it has no row `{id}`, but has {}, which may be another. Link the ID as the table spells it",
+                rows[0][self.endpoint.id.as_str()]
+            ))),
             0 if !viewed.is_empty() => Some(Fault::Refused(format!(
                 "the query has a row `{id}`, and {} has none. Let the query give `{}` as the table holds it",
                 self.table.title, self.endpoint.id
@@ -96,26 +99,38 @@ impl SqlConnector {
             1 if write.as_read.as_ref().is_some_and(|row| !is_as_read(viewed.last(), &row.fields)) => {
                 Some(Fault::Changed)
             }
-            1 => write.changed_id(id_column),
+            1 => None,
             several => Some(several_rows(several, id)),
         }
     }
 
-    /// The columns that a write sets, quoted, and their values.
+    /// The columns that a write sets, and their values. An update of `row` leaves out the parts of its key that stay
+    /// as they are, since a database may not let those be set at all.
     fn assignments(
         &self,
         database: &mut dyn Database,
         write: &Write,
+        row: Option<&Json>,
     ) -> Result<Vec<(String, Param)>, SqlError> {
-        let members = write.payload.as_object().into_iter().flatten();
-        let members = members.filter(|(name, _)| write.id().is_none() || *name != self.endpoint.id.as_str());
+        let members = write.payload.as_object().into_iter().flatten().filter_map(|(name, value)| {
+            let name = self.column_for(name, write)?;
+            let is_kept =
+                self.key.contains(name) && row.is_some_and(|row| key_part(&row[name]) == key_part(value));
+            (!is_kept).then_some((name, value))
+        });
         let assign = |(name, value): (&String, &Json)| {
             // SQLite and MySQL take a column's name in any case.
             let alike = || self.table.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
             let column = self.table.column(name).or_else(alike).ok_or_else(|| {
                 SqlError::Refused(format!("{} has no column `{}`", self.table.title, shortened(name, 100)))
             })?;
-            Ok((self.dialect.quoted(name), self.param(database, column, value)?))
+            match self.param(database, column, value)? {
+                // SQLite allows null in most primary keys, and the row would have no ID.
+                Param::Null if row.is_some() && self.key.contains(&column.name) => {
+                    Err(SqlError::Refused(Fault::without_key_part(name).to_string()))
+                }
+                param => Ok((column.name.clone(), param)),
+            }
         };
         // A view's trigger or rule would pass null on for a column that an insert leaves out.
         let is_left_out = |name: &&String| {
@@ -128,6 +143,16 @@ impl SqlConnector {
         members.chain(empties).map(assign).collect()
     }
 
+    /// The column that a member of a payload is for. The name under which rows are given their IDs stands for a
+    /// primary key of one column, and otherwise for none.
+    fn column_for<'n>(&'n self, name: &'n String, write: &Write) -> Option<&'n String> {
+        match &self.key[..] {
+            _ if self.endpoint.id_parts.is_empty() || name != self.endpoint.id.as_str() => Some(name),
+            [only] if write.id().is_none() && write.payload.get(only).is_none() => Some(only),
+            _ => None,
+        }
+    }
+
     /// `ON CONFLICT REPLACE` would delete another row. The override reaches into triggers too, so it is
     /// added only where it is needed.
     fn conflict_clause(&self) -> &'static str {
@@ -137,24 +162,36 @@ impl SqlConnector {
     /// Inserts a row and returns its ID, whether the payload, a default or a trigger set that. Returns `None`
     /// if the new row cannot be found.
     fn insert(&self, database: &mut dyn Database, write: &Write) -> Result<Option<Text>, SqlError> {
-        let (names, params): (Vec<_>, Vec<_>) = self.assignments(database, write)?.into_iter().unzip();
+        let (names, params): (Vec<_>, Vec<_>) = self
+            .assignments(database, write, None)?
+            .into_iter()
+            .map(|(name, param)| (self.dialect.quoted(&name), param))
+            .unzip();
         let mut insert =
             Statement::new(self.dialect, format!("INSERT{} INTO {}", self.conflict_clause(), self.table.sql));
         match names.is_empty() && self.dialect != Dialect::MySql {
             true => insert.push(" DEFAULT VALUES"),
             false => insert.push(&format!(" ({}) VALUES (", names.join(","))).bind_all(params).push(")"),
         };
-        let id_column = self.endpoint.id.as_str();
         let row_key = self
             .catalog
             .row_key
             .as_deref()
-            .filter(|row_key| *row_key != id_column && self.catalog.is_readable(row_key));
-        let wanted: Vec<_> = [id_column].into_iter().chain(row_key).collect();
+            .filter(|row_key| self.key != [*row_key] && self.catalog.is_readable(row_key));
+        let wanted: Vec<_> = self.key.iter().map(String::as_str).chain(row_key).collect();
         let alike = self.catalog.is_indirect.then(|| self.ids_of_rows_like(database, write)).transpose()?;
         let returned = database.insert(insert, &self.catalog, &wanted)?;
-        let known =
-            |column: &str| exact_id_in(returned.as_ref()?.get(column).unwrap_or(&write.payload[column]));
+        let known = |column: &str| {
+            // MySQL answers with a TIMESTAMP in the session's zone.
+            let is_local =
+                self.dialect == Dialect::MySql && *self.table.kind_of(column) == ColumnKind::Instant;
+            let value = |row: &'_ Json| row.get(column).is_some() && !is_local;
+            match &returned {
+                Some(row) if value(row) => &row[column],
+                Some(_) => &write.payload[column],
+                None => &Json::Null,
+            }
+        };
         let mut id_by = |column: &str, value: Option<&str>| {
             let kind = self.table.column(column).map_or(&ColumnKind::Integer, |column| &column.kind);
             let forms = value.map(|value| self.forms(kind, value)).unwrap_or_default();
@@ -163,15 +200,12 @@ impl SqlConnector {
                 Lookup { relation: &self.table, column, purpose: LookupPurpose::Value },
                 forms,
             )?;
-            Ok::<_, SqlError>(if let [row] = &rows[..] {
-                exact_id_in(&row[id_column]).map(Text::from)
-            } else {
-                None
-            })
+            Ok::<_, SqlError>(if let [row] = &rows[..] { self.exact_id(row) } else { None })
         };
         // A trigger may fill the ID in after the insert has answered.
-        let by_row_key = row_key.map(|column| id_by(column, known(column))).transpose()?.flatten();
-        if let Some(id) = by_row_key.or_else(|| known(id_column).map(Text::from)) {
+        let by_row_key =
+            row_key.map(|column| id_by(column, exact_id_in(known(column)))).transpose()?.flatten();
+        if let Some(id) = by_row_key.or_else(|| self.exact_id_from(known)) {
             return Ok(Some(id));
         }
         // A trigger may have made the row in place of the insert. The look-up before the create found no row
@@ -209,33 +243,38 @@ impl SqlConnector {
         };
         let lookup = Lookup { relation: &self.table, column, purpose: LookupPurpose::Value };
         let rows = self.matching(database, lookup, self.forms(self.table.kind_of(column), value))?;
-        Ok(rows.iter().filter_map(|row| self.endpoint.id.exact_id(row)).map(Text::from).collect())
+        Ok(rows.iter().filter_map(|row| self.exact_id(row)).collect())
     }
 
-    /// Updates or deletes this row and no other, and gives its ID as the row spells it.
+    /// Updates or deletes this row and no other, and gives its ID as the row then spells it.
     fn change(&self, database: &mut dyn Database, write: &Write, row: &Json) -> Result<Text, SqlError> {
-        let (table, id_column) = (&self.table.sql, self.endpoint.id.as_str());
-        let id = exact_id_in(&row[id_column]).unwrap_or_default();
+        let (table, id) = (&self.table.sql, &*self.exact_id(row).unwrap_or_default());
+        let forms = self.key_forms(&self.table, &self.key, &parts_in(row, &self.key, str::to_owned));
+        let forms = forms.ok_or_else(|| SqlError::Refused(format!("the ID `{id}` cannot be looked up")))?;
         let is_update = matches!(write.change, Change::Update(_));
-        let mut statement = Statement::new(self.dialect, format!("DELETE FROM {table}"));
+        let (mut statement, mut new_forms) =
+            (Statement::new(self.dialect, format!("DELETE FROM {table}")), forms.clone());
         if is_update {
-            let assignments = self.assignments(database, write)?;
+            let assignments = self.assignments(database, write, Some(row))?;
             if assignments.is_empty() {
                 return Ok(id.into());
             }
             statement.sql = format!("UPDATE{} {table}", self.conflict_clause());
             for (index, (name, param)) in assignments.into_iter().enumerate() {
-                statement.push(if index == 0 { " SET " } else { "," }).push(&name).push(" = ").bind(param);
+                if let Some(part) = self.key.iter().position(|column| *column == name) {
+                    new_forms[part] = vec![param.clone()];
+                }
+                statement.push(if index == 0 { " SET " } else { "," }).push(&self.dialect.quoted(&name));
+                statement.push(" = ").bind(param);
             }
         }
-        let forms = self.forms(self.table.kind_of(id_column), id);
-        statement.push(&format!(" WHERE {} IN (", self.dialect.quoted(id_column))).bind_all(forms).push(")");
+        self.push_key(statement.push(" WHERE "), &self.key, &forms);
         match database.execute(&statement)? {
+            0 | 1 if new_forms != forms => self.id_under_new_key(database, id, &new_forms),
             // No row was counted, which need not be a failure. A view's trigger writes without being counted,
             // and a trigger that skips needless updates does no harm. So the row is read to see.
             0 if is_update => {
-                let now =
-                    self.rows_of(database, self.by_id(&self.table, LookupPurpose::Read), &[id])?.concat();
+                let now = self.rows_by_id(database, (&self.table, LookupPurpose::Read), &[id])?.concat();
                 let holds = |(name, value): (&String, &Json)| match (&row[name], value) {
                     (held, Json::Bool(flag)) if held.is_number() => *held == i64::from(*flag),
                     (held, Json::Null) => id_in(held).is_none(),
@@ -250,6 +289,26 @@ impl SqlConnector {
             }
             0 | 1 => Ok(id.into()),
             several => Err(SqlError::Refused(several_rows(several as usize, id).to_string())),
+        }
+    }
+
+    /// The ID of a row whose key has just been changed. A row that cannot be told from others would lose its link,
+    /// so its update is refused.
+    fn id_under_new_key(
+        &self,
+        database: &mut dyn Database,
+        old: &str,
+        key: &KeyForms,
+    ) -> Result<Text, SqlError> {
+        match &self.matching_keys(database, self.by_key(), [key])?[..] {
+            [row] if let Some(id) = self.exact_id(row) => Ok(id),
+            [row, _, ..] => Err(SqlError::Refused(format!(
+                "it would give row `{old}` the ID `{}`, which another row has",
+                self.endpoint.id.id(row).unwrap_or_default()
+            ))),
+            _ => Err(SqlError::Refused(format!(
+                "row `{old}` is not found under the key that it was given. Check the table's triggers"
+            ))),
         }
     }
 
@@ -299,7 +358,7 @@ impl SqlConnector {
         let (deleted, kept): (Vec<_>, Vec<_>) = done.partition(|&(index, _)| is_delete(index));
         let mut rows_in = |relation, written: &[(usize, &str)]| {
             let ids: Vec<_> = written.iter().map(|&(_, id)| id).collect();
-            self.rows_of(database, self.by_id(relation, LookupPurpose::Check), &ids)
+            self.rows_by_id(database, (relation, LookupPurpose::Check), &ids)
         };
         let left = rows_in(&self.table, &deleted)?;
         if let Some(((index, id), _)) = deleted.iter().zip(left).find(|(_, rows)| !rows.is_empty()) {
@@ -316,17 +375,18 @@ impl SqlConnector {
             ));
         }
         let mut stored = stored.into_iter();
+        let new_keys: HashSet<_> = (0..writes.len())
+            .filter(|&index| self.id_after_update(database, writes[index]).is_some())
+            .collect();
         let outcome = |(index, id): (usize, Applied)| {
             let id = id?;
             if is_delete(index) {
                 return Ok(Written::default());
             }
             let answer = stored.next().and_then(|mut rows| rows.pop()).unwrap_or_default();
-            let id = writes[index]
-                .id()
-                .cloned()
-                .or_else(|| self.endpoint.id.exact_id(&answer).map(Text::from))
-                .unwrap_or(id);
+            let read = self.endpoint.id.exact_id(&answer).map(Text::from);
+            let has_new_key = new_keys.contains(&index);
+            let id = writes[index].id().filter(|_| !has_new_key).cloned().or(read).unwrap_or(id);
             Ok(Written { id: Some(id), answer })
         };
         Ok(applied.into_iter().enumerate().map(outcome).collect())

@@ -58,8 +58,18 @@ fn conforms(connector: &dyn Connector, can_look_up: bool) {
         "an update sets only its fields"
     );
 
-    write_one(connector, update(0, json!({"id": "999"}))).ok();
-    assert!(row(&ids[0]).is_some(), "an update never moves a row to another ID");
+    let renumbering = update(0, json!({"id": "999"}));
+    let foretold = connector.id_after(&renumbering);
+    let now = write_one(connector, renumbering).unwrap().id.unwrap();
+    assert!(row(&now).is_some(), "an update answers with the ID that its row then has");
+    if now != ids[0] {
+        assert_eq!(
+            (foretold, row(&ids[0])),
+            (Some(now.clone()), None),
+            "a row moves only to the ID that was foretold"
+        );
+        write_one(connector, write(Change::Update(now), AWKWARD[0], json!({"id": ids[0].as_str()}))).unwrap();
+    }
 
     let as_read = connector.get(&[&update(2, Json::Null)]).pop().unwrap().unwrap();
     assert_eq!(as_read.as_ref().map(|read| &read.fields), row(&ids[2]).as_ref());

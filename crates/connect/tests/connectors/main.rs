@@ -8,6 +8,7 @@ mod http_reads;
 mod http_writes;
 mod sql;
 mod sql_ids;
+mod sql_keys;
 mod sql_schemas;
 mod sql_trouble;
 mod sql_urls;

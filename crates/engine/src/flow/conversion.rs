@@ -9,6 +9,8 @@ use crosstie_model::{
 use foldhash::HashMap;
 use serde_json::{Map, Value as Json, json};
 
+use super::reference_parts;
+
 /// Why a row's field has no value in the hub's terms.
 pub(super) enum Unreadable {
     /// `values` does not list this code.
@@ -52,7 +54,9 @@ impl<'m> Conversion<'m> {
             }
             (Some(_), code) if self.is_list && loose_form(&code).is_empty() => Ok(Some(Json::Null)),
             (Some(codes), code) => self.decoded(codes, &code).map(Some),
-            (None, value) if self.is_default(&value) => Ok(Some(Json::Null)),
+            (None, value) if self.is_default(&value) || reference_parts::is_blank(self.mapping, row) => {
+                Ok(Some(Json::Null))
+            }
             (None, value) => Ok(Some(value)),
         }
     }
@@ -130,6 +134,9 @@ impl<'m> Conversion<'m> {
             let held = held.and_then(|row| row[&rows.children].as_array()).map_or(&[][..], Vec::as_slice);
             add_rows(payload, &rows.children, self.child_rows(rows, value, held)?);
             return Ok(());
+        }
+        if !self.mapping.reference_parts.is_empty() && !self.mapping.outbound.is_empty() {
+            return reference_parts::write(self.mapping, value, payload);
         }
         for (theirs, formula) in &self.mapping.outbound {
             let kept = held.filter(|row| self.is_held(value, row)).and_then(|row| theirs.value(row));

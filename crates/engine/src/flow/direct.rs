@@ -252,6 +252,7 @@ fn add_destination_ids(
 fn payload(flow: &DirectFlow, item: &Json) -> Result<Json, String> {
     let Some(map) = &flow.map else {
         let mut payload = item.clone();
+        flow.from.remove_added_id(&mut payload);
         // With no `map` the item is sent as it is. The destination would take the source's `id` for one of its own,
         // so that is left out.
         if flow.subject().is_some() && !flow.added_fields().any(|added| added == flow.to.id.as_str()) {

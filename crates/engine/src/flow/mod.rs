@@ -5,6 +5,7 @@
 //! - `creates`: whether a create may be called, and what became of it.
 //! - `absence`: whether a row that a read lacks has been deleted.
 //! - `answer`, `write_check` and `probe`: whether a write was really made, and how it was stored.
+//! - `key_changes`: whether a row has moved to another ID, because its key was written.
 //! - `late_writes`: whether an update that timed out may undo a later one.
 //! - `child_writes`: when child rows that have calls of their own may be written and believed.
 //! - `time` and `cursor`: what a time of change proves, and where the next read starts.
@@ -22,10 +23,12 @@ mod cursor;
 
 mod direct;
 mod findings;
+mod key_changes;
 mod late_writes;
 mod lookalike;
 mod mapping;
 mod probe;
+mod reference_parts;
 mod state;
 mod time;
 mod unknown_codes;
@@ -51,6 +54,7 @@ pub use direct::{
     source_ids, subject_id,
 };
 pub use findings::FindingKind;
+pub use key_changes::{KeyChange, OldId, PendingWrite, keep_unopposed, made_key_changes};
 pub use late_writes::{DELETE_WAITS, LONGEST_WRITE, LateWrites};
 pub use lookalike::{CandidateOriginals, Fingerprint, LookalikeIndex, Overlap, is_unrelated_row};
 pub use mapping::{Mapper, holds_payload};

@@ -82,11 +82,14 @@ pub enum Via {
     Absence,
     /// The row is gone, but the flow does not follow deletes. This only lets a renumbered row take over the link.
     Loss,
+    /// A list of rows whose keys have several parts, from a system that is known to have made its deletes. Such a key
+    /// comes back whenever the thing is entered again, as when a post gets a tag that it has had before.
+    ListByKeys,
 }
 
 impl Via {
     pub const DIRECTIVE: &str = "_via";
-    const CODES: [(Self, &str); 10] = [
+    const CODES: [(Self, &str); 11] = [
         (Self::List, "list"),
         (Self::ListAfterRestore, "list_after_restore"),
         (Self::ListAfterMove, "list_after_move"),
@@ -97,6 +100,7 @@ impl Via {
         (Self::LaggingList, "lagging_list"),
         (Self::Absence, "absence"),
         (Self::Loss, "loss"),
+        (Self::ListByKeys, "list_by_keys"),
     ];
 
     pub fn code(self) -> &'static str {
@@ -120,7 +124,12 @@ impl Via {
     pub(crate) fn is_listed(self) -> bool {
         matches!(
             self,
-            Self::List | Self::ListAfterRestore | Self::ListAfterMove | Self::ListAfterReload | Self::Echo
+            Self::List
+                | Self::ListByKeys
+                | Self::ListAfterRestore
+                | Self::ListAfterMove
+                | Self::ListAfterReload
+                | Self::Echo
         )
     }
 

@@ -67,8 +67,11 @@ impl DirectFlowRun<'_> {
             }
             job.check_can_continue()?;
             let mut changes = FlowChanges::default();
+            let mut prepared = self.prepare(job, messages, &mut changes)?;
+            let mut writes: Vec<_> = prepared.iter_mut().map(|one| &mut one.write).collect();
+            changes.key_changes = self.destination.redirect_moved(job, &mut writes)?;
             let (mut outgoing, checked): (Vec<_>, Vec<_>) =
-                self.prepare(job, messages, &mut changes)?.into_iter().partition(|one| one.only_children);
+                prepared.into_iter().partition(|one| one.only_children);
             outgoing.extend(self.preflight(job, checked, &mut changes)?);
             let has_children = |one: &&Outgoing| {
                 self.flow.to.writes_children_apart() && self.flow.to.has_children_in(&one.write.payload)
@@ -282,6 +285,7 @@ impl DirectFlowRun<'_> {
         let is_anothers =
             others.any(|other| other.created_by_this_flow && other.destination_field == self.flow.to.id);
         match (&write.change, &written.id) {
+            _ if self.destination.new_id(write, written).is_some() => None,
             (Change::Update(id), Some(answered)) if id.trim() != answered.trim() && !is_anothers => {
                 Some(self.destination.suspend_for_wrong_id(job, id, answered))
             }
@@ -301,6 +305,8 @@ impl DirectFlowRun<'_> {
         };
         // A row that this run has created does not also count as updated for getting its children.
         *count += u64::from(begun_in != Some(job.run.number) || matches!(write.change, Change::Delete(_)));
+        let new_id = self.destination.new_id(&write, &written).cloned();
+        changes.key_changes.extend(write.id().cloned().zip(new_id.clone()));
         changes.pairs.extend(
             subject_id(self.flow, &message.item).zip(pairing).map(|(ours, theirs)| (0, ours.into(), theirs)),
         );
@@ -324,9 +330,8 @@ impl DirectFlowRun<'_> {
         }
         let digest = (!may_be_undone).then_some(digest);
         changes.memos.extend(
-            write
-                .id()
-                .cloned()
+            new_id
+                .or(write.id().cloned())
                 .or(written.id)
                 .map(|id| (key, Memo { id, digest, versions, has_key, made_at: None })),
         );

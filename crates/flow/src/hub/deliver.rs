@@ -43,6 +43,12 @@ impl HubFlowRun<'_> {
         self.unreadable = self.unreadable_rows(job)?;
         if let Some(delivery) = job.store.in_flight()? {
             job.check_can_continue()?;
+            // Rows that have traded their keys trade them back if they are sent the same updates again. A mirror is
+            // never read, so only all their values put that right.
+            let updates = delivery.requests.iter().filter(|request| request.op == Op::Update);
+            if !self.mapper.flow.reads && self.writes_its_key() {
+                job.store.resend(&Vec::from_iter(updates.map(|request| request.record)))?;
+            }
             made_progress = self.send_delivery(job, delivery, true)?;
             job.has_new_doubts = true;
         }
@@ -116,11 +122,11 @@ impl HubFlowRun<'_> {
         let item = Json::from(plain_fields(self.mapper.domain, &request.fields));
         let id = request.entity_id.clone().unwrap_or_default();
         let (change, payload) = match request.op {
-            Op::Create => (Change::Create, self.without_children_apart(self.mapper.payload(&item)?)),
-            Op::Update => (Change::Update(id), self.mapper.payload(&item)?),
+            Op::Create => (Change::Create, self.without_children_apart(self.payload_for(&item)?)),
+            Op::Update => (Change::Update(id), self.payload_for(&item)?),
             Op::Delete => (Change::Delete(id), Json::Null),
             Op::Restore => {
-                let mut payload = self.mapper.payload(&item)?;
+                let mut payload = self.payload_for(&item)?;
                 self.reactivate(&mut payload)?;
                 (Change::Update(id), payload)
             }
@@ -137,6 +143,12 @@ impl HubFlowRun<'_> {
             self.destination.endpoint.take_children(&mut row);
         }
         row
+    }
+
+    pub(super) fn payload_for(&self, fields: &Json) -> Result<Json, String> {
+        let mut payload = self.mapper.payload(fields)?;
+        self.mapper.spare_key(self.destination.connector.id_parts(), &mut payload);
+        Ok(payload)
     }
 
     fn reactivate(&self, payload: &mut Json) -> Result<(), &'static str> {
@@ -272,9 +284,11 @@ impl HubFlowRun<'_> {
     ) -> RunResult<Adopted> {
         let adopted = self.check_creates(job, slots)?;
         if self.mapper.flow.reads {
+            self.redirect_to_moved_rows(job, requests, slots)?;
             self.read_before_changing(job, requests, slots)?;
         } else {
             self.resolve_mirrored_ids(job, slots, lost)?;
+            self.redirect_to_moved_rows(job, requests, slots)?;
             self.check_foreign_rows(slots);
         }
         self.hold_revivals(job, requests, slots)?;
@@ -366,6 +380,7 @@ impl HubFlowRun<'_> {
     fn aim_at(&self, write: &mut Write, row: Option<Row>) -> Result<(), String> {
         if let (Change::Update(_), Some(row)) = (&write.change, &row) {
             write.payload = self.mapper.respelt(&write.item, &row.fields, write.payload.take())?;
+            self.mapper.check_shared_parts(&write.item, &write.payload, &row.fields)?;
         }
         write.as_read = row;
         Ok(())
@@ -396,6 +411,8 @@ impl HubFlowRun<'_> {
             job.has_new_doubts = true;
             return Ok(Receipt::Written(Default::default()));
         }
+        let new_id =
+            result.as_ref().ok().and_then(|written| self.destination.new_id(write, written)).cloned();
         let Written { id, answer } = match result {
             Ok(written) => written,
             Err(Fault::Changed) => return Ok(self.retry_after_change(request)),
@@ -414,6 +431,7 @@ impl HubFlowRun<'_> {
         let answer = if shows_children { answer } else { self.without_children_apart(answer) };
         let identity = |id: &Text| identity_of(self.mapper.source, id);
         if let (Change::Update(wanted), Some(answered)) = (&write.change, &id)
+            && new_id.is_none()
             && identity(wanted).key != identity(answered).key
         {
             let reason = self.destination.suspend_for_wrong_id(job, wanted, answered);
@@ -431,9 +449,13 @@ impl HubFlowRun<'_> {
             let proves_deletes = self.destination.connector.proves_deletes();
             job.state.unconfirmed_deletes.note(self.mapper.flow, proves_deletes, request.record);
         }
-        let made = write.id().or(id.as_ref()).filter(|_| request.op == Op::Create);
-        if let Some(own) = made.filter(|_| !self.mapper.flow.reads) {
-            self.note_mirrored_row(job, changes, &write.key, own);
+        let made = new_id.as_ref().or(write.id()).or(id.as_ref()).filter(|_| request.op == Op::Create);
+        match made.or(new_id.as_ref()) {
+            Some(own) if !self.mapper.flow.reads => self.note_mirrored_row(job, changes, &write.key, own),
+            Some(new) if made.is_none() => {
+                changes.key_changes.extend(write.id().map(|old| (old.clone(), new.clone())))
+            }
+            _ => {}
         }
         let accepted = AcceptedWrite {
             endpoint,

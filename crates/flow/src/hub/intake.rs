@@ -92,7 +92,7 @@ impl Intake<'_> {
         rows.extend(self.echoes.release(&self.survivors));
         if self.former_keys.iter().any(|key| !listing.has(key)) {
             rows.retain(|_| has_ended);
-            let is_plain = |row: &&mut RawEntity| Via::of(row) == Some(Via::List);
+            let is_plain = |row: &&mut RawEntity| matches!(Via::of(row), Some(Via::List | Via::ListByKeys));
             rows.iter_mut().filter(is_plain).for_each(|row| Via::ListAfterMove.mark(row));
         }
         rows

@@ -13,6 +13,7 @@ mod findings;
 mod intake;
 mod kept_rows;
 mod mirror;
+mod moved_rows;
 mod probe;
 mod read;
 mod read_back;
@@ -27,7 +28,7 @@ use crosstie_engine::flow::{ForeignRows, Mapper, UnreadableRows, WaitingCreate, 
 use crosstie_hub::FlowStore;
 use crosstie_model::{
     Formula, Moment, RecordId,
-    flow::{FieldMapping, HubFlow},
+    flow::{FieldMapping, HubFlow, Path},
 };
 
 use crate::{destination::Destination, job::RunResult, runner::OpenConnector};
@@ -106,14 +107,20 @@ impl<'f> HubFlowRun<'f> {
                 Needs { read, written: None, names_every_field, one_row_per_id, ..needs.clone() },
             )
         });
-        let (deletions, connector) = (deletions.transpose()?, open(store, with, needs)?);
+        let (deletions, mut connector) = (deletions.transpose()?, open(store, with, needs.clone())?);
+        let is_written = |part: &Path| needs.written.iter().flatten().any(|name| name == part.as_str());
+        let is_key_of_fields = connector.id_parts().len() > 1 || connector.id_parts().iter().any(is_written);
+        let without_key_field = flow.without_key_field.as_ref().filter(|_| is_key_of_fields);
+        if let Some(endpoint) = without_key_field {
+            connector = open(store, endpoint, needs)?;
+        }
         deletions.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
         let (skipped_records, held_back, attempts, waits, unreadable, children, foreign) = Default::default();
         let mapper = Mapper { flow, domain, source };
         Ok(Self {
             mapper,
             destination: Destination {
-                endpoint: with,
+                endpoint: without_key_field.unwrap_or(with),
                 connector,
                 is_mirror: !flow.reads,
                 defaults: mapper.defaults(),

@@ -3,9 +3,12 @@
 use std::{convert::Infallible, ops::ControlFlow, sync::mpsc::sync_channel, thread};
 
 use crosstie_connect::{Fault, ReadSummary};
-use crosstie_engine::flow::{
-    EchoSearch, FindingKind, Listing, MessageState, ReadGap, RereadResult, UnknownCodes, needs_complete_read,
-    via_of_list,
+use crosstie_engine::{
+    Via,
+    flow::{
+        EchoSearch, FindingKind, Listing, MessageState, ReadGap, RereadResult, UnknownCodes,
+        needs_complete_read, via_of_list,
+    },
 };
 use crosstie_hub::{FlowChanges, LoadMode, Outcome, SourceState, identity_of, view::LoadReport};
 use crosstie_model::{Raw, RawEntity, RecordId, Text, flow::Path};
@@ -49,6 +52,7 @@ impl HubFlowRun<'_> {
         if !self.mapper.flow.reads {
             return if is_polled { self.check_mirror(job) } else { Ok(()) };
         }
+        self.follow_moved_rows(job)?;
         let former_keys = self.unconfirm_links_if_moved(job)?;
         let has_merges = self.destination.endpoint.merged_into.is_some() && job.store.has_links()?;
         let (store, endpoint) = (job.store.clone(), self.destination.endpoint);
@@ -250,11 +254,8 @@ impl HubFlowRun<'_> {
         earlier: Option<&Listing>,
     ) -> RunResult<ListPass> {
         job.check_can_continue()?;
-        let (connector, repo, via) = (
-            &self.destination.connector,
-            job.store.repo().clone(),
-            via_of_list(self.mapper, job.is_recovering),
-        );
+        let (connector, repo, via) =
+            (&self.destination.connector, job.store.repo().clone(), self.via_of_list(job));
         let ((sender, receiver), mut listing) = (sync_channel(2), Listing::default());
         let (endpoint, child_writes) = (self.destination.endpoint, job.state.child_writes.clone());
         let (started_at, mut hidden_since) = (reading.started_at, None);
@@ -308,6 +309,15 @@ impl HubFlowRun<'_> {
             listing,
             summary,
         })
+    }
+
+    fn via_of_list(&self, job: &Job) -> Via {
+        let connector = &self.destination.connector;
+        let has_made_deletes = connector.proves_deletes() || job.state.unconfirmed_deletes.is_empty();
+        match via_of_list(self.mapper, job.is_recovering) {
+            Via::List if connector.id_parts().len() > 1 && has_made_deletes => Via::ListByKeys,
+            via => via,
+        }
     }
 
     /// Asks by ID for the rows that the list showed out of date, in this run or in one that could not ask.

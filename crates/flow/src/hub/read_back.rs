@@ -31,9 +31,8 @@ impl HubFlowRun<'_> {
                 payload: &write.payload,
                 answer: &written.answer,
             };
-            let change = Change::Update(
-                write.id().or(written.id.as_ref()).filter(|_| accepted.needs_reading_back())?.clone(),
-            );
+            let id = self.destination.new_id(write, written).or(write.id()).or(written.id.as_ref());
+            let change = Change::Update(id.filter(|_| accepted.needs_reading_back())?.clone());
             Some((at, Write { change, as_read: None, ..Write::clone(write) }))
         };
         let asked: Vec<_> = writes.iter().zip(&*results).enumerate().filter_map(asking).collect();

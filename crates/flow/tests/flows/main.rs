@@ -6,6 +6,8 @@ mod evidence;
 mod examples;
 mod files;
 mod hub_flows;
+mod keys;
+mod killing;
 mod ordinary;
 mod preferring;
 mod quotas;

@@ -9,7 +9,7 @@ use crosstie_engine::{
 use crosstie_model::{Domain, RawEntity, RecordId, Source, Text, flow::FlowKind};
 use crosstie_store::Webhook;
 
-use super::{direct::Sides, store::FlowStore};
+use super::{direct::Sides, key_changes::follow_key_changes, store::FlowStore};
 use crate::{
     Deployed, Result, WrongState,
     delivery::{AnsweredDelivery, acknowledge_delivery, free_reused_ids},
@@ -26,6 +26,8 @@ pub struct FlowChanges {
     /// For a direct flow: the index of one of its cross-references, an ID of the source, and the destination's ID for
     /// the same thing. The last is None once the destination's row has been deleted.
     pub pairs: Vec<(usize, Text, Option<Text>)>,
+    /// The old and the new ID of each of the destination's rows whose key has changed.
+    pub key_changes: Vec<(Text, Text)>,
     /// For a hub flow: a delivery, with a receipt for each of its requests.
     pub acknowledged: Option<(Delivery, Vec<Receipt>)>,
     /// The indexes in that delivery of the updates that got no answer and may still be made, each with how long that
@@ -74,7 +76,7 @@ impl FlowChanges {
     pub fn is_empty(&self) -> bool {
         let lists =
             [self.messages.len(), self.memos.len(), self.pairs.len(), self.settled.len(), self.taken.len()];
-        lists == [0; 5] && self.runs.is_empty() && self.acknowledged.is_none()
+        lists == [0; 5] && self.runs.is_empty() && self.key_changes.is_empty() && self.acknowledged.is_none()
     }
 }
 
@@ -99,8 +101,11 @@ impl FlowStore {
             return Err(WrongState::FlowRemoved.into());
         }
         match &self.flow().kind {
-            FlowKind::Direct(_) => self.write_pairs(&mut tx, &deployed, &changes.pairs)?,
-            FlowKind::Hub(_) if changes.acknowledged.is_none() && changes.settled.is_empty() => {}
+            FlowKind::Direct(_) => self.write_pairs(&mut tx, &deployed, &changes)?,
+            FlowKind::Hub(_)
+                if changes.acknowledged.is_none()
+                    && changes.settled.is_empty()
+                    && changes.key_changes.is_empty() => {}
             FlowKind::Hub(flow) => {
                 let channel = deployed.source(&flow.domain, &flow.with.connection.name)?;
                 let answered = changes.acknowledged.map(|(delivery, receipts)| AnsweredDelivery {
@@ -109,6 +114,7 @@ impl FlowStore {
                     unanswered: changes.unanswered,
                 });
                 tx.lock_group(channel.0)?;
+                follow_key_changes(&mut tx, channel, &changes.key_changes, answered.is_none())?;
                 tx.decide(channel.0, |engine| apply_answers(engine, channel, answered, &changes.settled))?;
                 if !changes.overwritten.is_empty() || !changes.keyed.is_empty() {
                     let (domain, source) = channel;
@@ -140,13 +146,18 @@ impl FlowStore {
         &self,
         tx: &mut RepoTransaction<'_>,
         deployed: &Deployed,
-        pairs: &[(usize, Text, Option<Text>)],
+        FlowChanges { pairs, key_changes, .. }: &FlowChanges,
     ) -> Result<()> {
         let mut touched = self.sides(deployed)?.into_iter().enumerate().collect::<Vec<_>>();
-        touched.retain(|(index, _)| pairs.iter().any(|pair| pair.0 == *index));
+        touched.retain(|(index, _)| {
+            pairs.iter().any(|pair| pair.0 == *index) || *index == 0 && !key_changes.is_empty()
+        });
         touched.sort_by_key(|(_, sides)| sides.domain.id);
         tx.lock_groups(touched.iter().map(|(_, sides)| sides.domain))?;
         for (index, Sides { domain, from, to }) in touched {
+            if index == 0 {
+                follow_key_changes(tx, (domain, to), key_changes, false)?;
+            }
             let identities: Vec<_> = (pairs.iter().filter(|pair| pair.0 == index))
                 .map(|(_, ours, theirs)| {
                     (identity_of(from, ours), theirs.as_ref().map(|id| identity_of(to, id)))

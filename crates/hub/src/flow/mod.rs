@@ -7,6 +7,7 @@ mod connection;
 mod cross_references;
 mod direct;
 mod erase;
+mod key_changes;
 mod mirror;
 mod origins;
 mod rows;

@@ -17,7 +17,10 @@ use super::{
     rewrite::{ARITHMETIC, children, rewritten},
     run,
 };
-use crate::{flow::Path, input::unreadable};
+use crate::{
+    flow::{Path, key_in},
+    input::unreadable,
+};
 
 /// The variable that holds the whole item, so that `item["first name"]` can reach a field whose name is no
 /// identifier.
@@ -45,6 +48,8 @@ enum Body {
     /// The formula is only a field's name. The value is copied without passing through CEL, which would
     /// reformat a number and reorder an object's members.
     Field(Path),
+    /// The ID that these fields make as the parts of a key.
+    Key(Vec<Path>),
     Cel(Arc<IdedExpr>),
 }
 
@@ -71,6 +76,14 @@ impl Formula {
         &self.text
     }
 
+    pub(crate) fn key(parts: Vec<Path>) -> Self {
+        let (text, variables) = (
+            Vec::from_iter(parts.iter().map(Path::as_str)).join(", "),
+            parts.iter().map(|part| part.root().into()).collect(),
+        );
+        Self { text, variables, uses: Uses::default(), body: Body::Key(parts) }
+    }
+
     pub(crate) fn number_variables(&self) -> Vec<String> {
         self.uses.numbers.clone()
     }
@@ -81,7 +94,7 @@ impl Formula {
 
     /// Whether it may read any field, as `item["first name"]` does.
     pub fn names_whole_item(&self) -> bool {
-        self.as_field().is_none() && self.variables.iter().any(|name| name == WHOLE)
+        matches!(self.body, Body::Cel(_)) && self.variables.iter().any(|name| name == WHOLE)
     }
 
     pub(crate) fn is_same_constant(&self, other: &Self) -> bool {
@@ -94,7 +107,7 @@ impl Formula {
 
     /// The item's fields that it names.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
-        let is_field = self.as_field().is_some();
+        let is_field = !matches!(self.body, Body::Cel(_));
         self.variables.iter().map(String::as_str).filter(move |name| is_field || *name != WHOLE)
     }
 
@@ -109,7 +122,13 @@ impl Formula {
     pub fn evaluate_if_present(&self, item: &Json) -> Result<Option<Json>, ExpressionError> {
         match &self.body {
             Body::Field(path) => Ok(path.value(item).cloned()),
-            _ => self.applies_to(item).then(|| self.evaluate(item)).transpose(),
+            // An item that lacks a part, as a webhook's may, does not say that the key is empty.
+            Body::Key(parts) => {
+                let is_emptied = parts.iter().any(|part| part.value(item).is_some_and(Json::is_null));
+                let is_whole = parts.iter().all(|part| part.value(item).is_some());
+                (is_emptied || is_whole).then(|| self.evaluate(item)).transpose()
+            }
+            Body::Cel(_) => self.applies_to(item).then(|| self.evaluate(item)).transpose(),
         }
     }
 
@@ -117,6 +136,7 @@ impl Formula {
     pub fn evaluate(&self, item: &Json) -> Result<Json, ExpressionError> {
         let tree = match &self.body {
             Body::Field(path) => return Ok(path.value(item).cloned().unwrap_or_default()),
+            Body::Key(parts) => return Ok(key_in(parts, item).into()),
             Body::Cel(tree) => tree,
         };
         let columns = self.uses.numbers.iter().chain(&self.variables);

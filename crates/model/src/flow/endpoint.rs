@@ -12,7 +12,10 @@ use crate::{ExpressionError, Formula, locale::DecimalSeparator};
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     pub connection: Connection,
+    /// The field that holds an item's ID. If there are `id_parts`, the connector adds it.
     pub id: Path,
+    /// The fields that make up the ID, where that is no field of its own.
+    pub id_parts: Vec<Path>,
     /// Whether the model gives `id`, rather than leaving it to the default.
     pub has_explicit_id: bool,
     /// The field in which a row keeps the other side's ID, which is called its key.
@@ -270,7 +273,11 @@ impl Endpoint {
     /// Returns `names` and the fields that the endpoint's own settings read, each once. Child rows are no field.
     pub fn fields_read<'n>(&'n self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
         let names = names.filter(|name| self.children_named(name).is_none());
-        distinct(names.chain(self.formulas().flat_map(Formula::variables)))
+        let expanded = |name: &'n str| match self.id_parts.is_empty() || name != self.id.as_str() {
+            true => vec![name],
+            false => self.id_parts.iter().map(Path::root).collect(),
+        };
+        distinct(names.flat_map(expanded).chain(self.formulas().flat_map(Formula::variables)))
     }
 
     /// What the endpoint's own settings compute from a row.

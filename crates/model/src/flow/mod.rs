@@ -26,7 +26,7 @@ pub use endpoint::{
     Batch, Call, Deletions, Endpoint, EndpointKind, FileEndpoint, HttpEndpoint, Method, PageKind, Paging,
     Query, Signature, Since, SqlEndpoint, TimeFormat, Webhook,
 };
-pub use key::{join_key, split_key};
+pub use key::{join_key, key_in, key_part, split_key};
 pub use path::{Path, exact_id_in, id_in};
 pub use schedule::Schedule;
 pub use template::{BodyTemplate, Setting, TemplatePart, UrlTemplate};
@@ -57,6 +57,9 @@ pub enum FlowKind {
 pub struct HubFlow {
     pub domain: Text,
     pub with: Endpoint,
+    /// A flow that only receives keeps each record's ID in its table's key. This is `with` for a table whose primary
+    /// key proves to have no room for that, because it is made of the flow's fields.
+    pub without_key_field: Option<Endpoint>,
     pub fields: Vec<FieldMapping>,
     /// Its source contributes.
     pub reads: bool,
@@ -77,6 +80,16 @@ pub struct FieldMapping {
     pub default: Option<Json>,
     /// Set if the field lives in child rows. `inbound` and `outbound` then only name the list of those rows.
     pub rows: Option<RowsMapping>,
+    /// Set for a reference to a row whose key has several parts.
+    pub reference_parts: Vec<ReferencePart>,
+}
+
+/// The field in which a row keeps one part of the key that it refers to.
+#[derive(Clone, Debug)]
+pub struct ReferencePart {
+    pub field: Path,
+    /// It is also a part of the row's own key, or serves another of the hub's fields.
+    pub is_shared: bool,
 }
 
 /// How a field, or each item of a list, is kept in one child row.

@@ -101,6 +101,14 @@ impl Connector for SimulatedConnector {
         false
     }
 
+    fn id_parts(&self) -> &[crosstie_model::flow::Path] {
+        &[]
+    }
+
+    fn id_after(&self, _: &Write) -> Option<crosstie_model::Text> {
+        None
+    }
+
     fn read(
         &self,
         since: Option<&Json>,

@@ -50,7 +50,11 @@ mod unreadable;
 
 use std::collections::HashSet;
 
-use crosstie_model::{Moment, Text, flow::Endpoint, shortened};
+use crosstie_model::{
+    Moment, Text,
+    flow::{Endpoint, key_in},
+    shortened,
+};
 pub use doubt::{CreateCall, DoubtCause, Recovery};
 pub use echo_search::{EchoSearch, ReadEvidence, needs_complete_read, via_of_list};
 pub use foreign_rows::{ForeignRows, is_foreign_key};
@@ -151,7 +155,7 @@ impl<'e> CreateRules<'e> {
     /// The ID of a new row: the one in the answer, or else the one that the flow chose and sent. An ID of more than
     /// `max_bytes` cannot be stored, and counts as none.
     pub fn id_of_new_row(&self, answered: Option<Text>, payload: &Json, max_bytes: usize) -> Option<Text> {
-        let chosen = || self.endpoint.id.exact_id(payload).map(Text::from);
+        let chosen = || key_in(self.endpoint.id_fields(), payload).map(Text::from);
         answered.or_else(chosen).filter(|id| id.len() <= max_bytes)
     }
 

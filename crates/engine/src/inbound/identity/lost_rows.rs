@@ -57,7 +57,7 @@ impl IncomingEntity<'_, '_> {
 
 impl Engine<'_> {
     /// Removes a link, and keeps its view in a replica that is `LostRow`.
-    pub(super) fn lose_row(&mut self, record: &mut Record, index: usize) {
+    pub(crate) fn lose_row(&mut self, record: &mut Record, index: usize) {
         let (source, view) = (record.replicas[index].source, record.replicas[index].view().clone());
         record.free_link(index);
         if record.replicas.iter().all(|replica| replica.source != source) {

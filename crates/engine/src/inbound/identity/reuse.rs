@@ -9,8 +9,8 @@ use crosstie_model::{Domain, RecordId, Reference, Value};
 
 use super::{is_match_key, lacks_match_keys};
 use crate::{
-    Cause, Conflict, ConflictCause, Engine, EngineError, EntityKey, Entry, Nuance, Problem, Record, Replica,
-    Resolution, RowEvidence, Seen, Side, Slot, Verdict, Via,
+    Cause, Conflict, ConflictCause, Engine, EngineError, EntityKey, Entry, Life, Nuance, Problem, Record,
+    Replica, Resolution, RowEvidence, Seen, Side, Slot, Verdict, Via,
     inbound::identity::change::matches_itself,
     inbound::{
         Entity, IncomingEntity, Intent,
@@ -50,6 +50,17 @@ impl ReuseSigns {
     }
 }
 
+/// Whether a row whose key has several parts was deleted, and has now been entered again. It is then a new row.
+fn is_entered_again(incoming: &IncomingEntity, record: &Record, replica: &Replica) -> bool {
+    let is_only_deactivated = replica.row_evidence().is_some_and(|row| row.seen == Seen::Deactivated)
+        || incoming.source.channel.as_ref().is_some_and(|channel| channel.restores);
+    (incoming.entity.via, incoming.entity.intent) == (Some(Via::ListByKeys), Intent::Upsert)
+        && record.life == Life::EndDated
+        && replica.is_deleted()
+        && !replica.has_outlived_delete()
+        && !is_only_deactivated
+}
+
 impl<'a> Engine<'a> {
     /// Quarantines the entity if its ID may name something else now. The link is given up, because
     /// with it the hub would update or delete the stranger's row, and send its ID in references.
@@ -62,6 +73,12 @@ impl<'a> Engine<'a> {
         let linked = self.linked(key)?;
         let former = linked.as_ref().map(|(record, _)| record.id);
         let problem = match (linked, waiting) {
+            (Some((record, index)), None) if is_entered_again(incoming, &record, &record.replicas[index]) => {
+                let mut parted = Record::clone(&record);
+                parted.free_link(index);
+                self.save_bookkeeping(incoming.domain, parted)?;
+                return self.reopen_references(incoming.domain, &record, index).map(|()| None);
+            }
             (Some((record, index)), _) => {
                 let Some(problem) = self.sign_of_reuse(incoming, key, &record, index)? else {
                     return Ok(None);

@@ -7,11 +7,12 @@ use crate::{
     Formula, Locale, Moment,
     file::{
         reader::{Entry, Options, Reader, YamlValue},
+        tree::Content,
         vocabulary::SEPARATORS,
     },
     flow::{
         ChangeTime, Connection, ConnectionKind, Deletions, Endpoint, EndpointKind, FileEndpoint,
-        HttpEndpoint, Method, Path, Since, SqlEndpoint, TimeFormat,
+        HttpEndpoint, Method, Path, Since, SqlEndpoint, TimeFormat, join_key,
     },
     names::quoted,
 };
@@ -99,9 +100,17 @@ pub(super) fn read(
     let field = |reader: &mut Reader, yaml: &YamlValue| their_field(reader, yaml, is_nested);
     let deletions = (options.get("deletions").filter(|_| role == Role::Contributor))
         .and_then(|yaml| read(reader, yaml, connection, Role::Deletions));
+    let mut id_parts = reader
+        .optional(&options, "id", |reader, yaml| their_fields(reader, yaml, is_nested))
+        .unwrap_or_default();
+    let id = match id_parts.len() {
+        0 | 1 => id_parts.pop().unwrap_or_else(|| Path::name(Endpoint::DEFAULT_ID)),
+        _ => Path::name(&join_key(&Vec::from_iter(id_parts.iter().map(Path::as_str)))),
+    };
     let mut endpoint = Endpoint {
         connection: connection.clone(),
-        id: reader.optional(&options, "id", field).unwrap_or_else(|| Path::name("id")),
+        id,
+        id_parts,
         has_explicit_id: options.get("id").is_some(),
         key_field: reader.optional(&options, "key_field", field),
         modified: reader.optional(&options, "modified", |reader, yaml| change_time(reader, yaml, is_nested)),
@@ -120,6 +129,14 @@ pub(super) fn read(
         lag,
         kind,
     };
+    if let (Some(yaml), Some(log)) = (options.get("deletions"), &endpoint.deletions)
+        && endpoint.has_explicit_id
+        && log.0.id_parts.len() > 1
+        && log.0.id_parts.len() != endpoint.id_parts.len()
+    {
+        let remedy = "List the same parts as in the flow's id, in the same order.";
+        reader.error(yaml, "its id has another number of parts than the flow's", remedy);
+    }
     // A second create under the same ID makes nothing new. A webhook that is taken in says nothing of writes.
     let takes_webhooks_in = endpoint.webhook().is_some() && !matches!(role, Role::Destination | Role::Mirror);
     endpoint.idempotent |= endpoint.capabilities().uses_senders_ids && !takes_webhooks_in;
@@ -166,6 +183,19 @@ pub(super) fn their_field(reader: &mut Reader, yaml: &YamlValue, is_nested: bool
         );
     }
     Some(path)
+}
+
+/// Reads the name of one field, or the list of those that make up a key.
+pub(super) fn their_fields(reader: &mut Reader, yaml: &YamlValue, is_nested: bool) -> Option<Vec<Path>> {
+    if !matches!(yaml.node.content, Content::List(_)) {
+        return their_field(reader, yaml, is_nested).map(|field| vec![field]);
+    }
+    if reader.list(yaml)?.is_empty() {
+        return reader.fail(yaml, "a key has at least one part", "List its fields, like [list, sku].");
+    }
+    let fields: Vec<_> =
+        reader.texts(yaml).iter().filter_map(|(_, part)| their_field(reader, part, is_nested)).collect();
+    (!fields.is_empty()).then_some(fields)
 }
 
 fn read_kind(

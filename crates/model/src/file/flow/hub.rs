@@ -46,10 +46,16 @@ pub(super) fn read(
     if reads {
         endpoint::warn_without_reread(reader, yaml, &with, required);
     }
-    if !reads && with.key_field.is_none() && !with.capabilities().uses_senders_ids {
+    let mut without_key_field = None;
+    let has_parts = !with.id_parts.is_empty();
+    if !reads && with.key_field.is_none() && !with.capabilities().uses_senders_ids && !has_parts {
+        without_key_field = (!with.has_explicit_id).then(|| with.clone());
         with.key_field = Some(with.id.clone());
     }
-    let is_found_again = reads && (with.key_field.is_some() || domain.has_match_rules());
+    let is_found_again = match reads {
+        true => with.key_field.is_some() || domain.has_match_rules() || has_parts,
+        false => has_parts && with.capabilities().reread_matches_list,
+    };
     if required.creates && !is_found_again && !with.capabilities().has_look_up && !with.idempotent {
         let (message, remedy) = match reads {
             true => {
@@ -67,7 +73,8 @@ pub(super) fn read(
         );
     }
     let (fields, declared) = mapping::read_all(reader, options.get("fields"), &domain.fields, &with)?;
-    let mut flow = HubFlow { domain: name.into(), with, fields, reads, writes: channel.is_some() };
+    let mut flow =
+        HubFlow { domain: name.into(), with, without_key_field, fields, reads, writes: channel.is_some() };
     exclude_unmapped_fields(&mut flow, domain);
     flow.with.children = children::of_hub_flow(reader, declared, &flow, domain);
     // A flow that writes nothing but child rows never updates their parent.

@@ -4,14 +4,14 @@ use serde_json::Value as Json;
 
 use super::{
     children::{self, DeclaredRows},
-    endpoint::their_field,
+    endpoint::{their_field, their_fields},
     values::json,
     vocabulary,
 };
 use crate::{
     Field, FieldType, Formula, Locale, Raw, Value,
     file::reader::{Entry, Options, Reader, YamlValue},
-    flow::{Codes, Endpoint, FieldMapping, Path, RowsMapping},
+    flow::{Codes, Endpoint, FieldMapping, Path, ReferencePart, RowsMapping},
     names::quoted,
 };
 
@@ -26,7 +26,7 @@ pub(super) fn read_all<'t>(
     with: &Endpoint,
 ) -> Option<(Vec<FieldMapping>, Vec<DeclaredRows<'t>>)> {
     let (is_nested, mut declared) = (with.connection.kind.has_nested_fields(), Vec::new());
-    let mappings = each_field(
+    let mut mappings = each_field(
         reader,
         yaml,
         fields,
@@ -70,7 +70,26 @@ pub(super) fn read_all<'t>(
         },
         is_nested,
     )?;
+    note_shared_parts(&mut mappings, with.id_fields());
     Some((mappings, declared))
+}
+
+/// Marks the parts of references that serve something else too. Those references are put last, so that in a payload
+/// they meet whatever else has been written there.
+fn note_shared_parts(mappings: &mut [FieldMapping], key: &[Path]) {
+    let uses = |mapping: &FieldMapping, field: &Path| {
+        mapping.outbound.iter().any(|(theirs, _)| theirs == field)
+            || mapping.inbound.as_ref().and_then(Formula::as_field) == Some(field)
+    };
+    for index in 0..mappings.len() {
+        let mut parts = std::mem::take(&mut mappings[index].reference_parts);
+        for part in &mut parts {
+            let users = mappings.iter().filter(|mapping| uses(mapping, &part.field));
+            part.is_shared = key.contains(&part.field) || users.count() > 1;
+        }
+        mappings[index].reference_parts = parts;
+    }
+    mappings.sort_by_key(|mapping| !mapping.reference_parts.is_empty());
 }
 
 type ReadLongForm<'r, 't> =
@@ -117,13 +136,18 @@ fn same_value(field: &str, theirs: Path) -> FieldMapping {
         codes: None,
         default: None,
         rows: None,
+        reference_parts: Vec::new(),
     }
 }
 
 /// Reads how one value is kept in a row, which may be a child row.
 fn column(reader: &mut Reader, options: &Options, field: &Field, is_nested: bool) -> Option<FieldMapping> {
     let name = field.name.as_str();
-    let named = reader.optional(options, "field", |reader, yaml| their_field(reader, yaml, is_nested));
+    let mut named = reader.optional(options, "field", |reader, yaml| their_fields(reader, yaml, is_nested));
+    if let Some(parts) = named.take_if(|fields| fields.len() > 1) {
+        return reference_in_parts(reader, options, field, parts);
+    }
+    let named = named.and_then(|mut fields| fields.pop());
     let inbound = reader.optional(options, "in", Reader::formula);
     let mut mapping = same_value(name, named.clone().unwrap_or_else(|| Path::name(name)));
     match options.get("out") {
@@ -158,6 +182,30 @@ fn column(reader: &mut Reader, options: &Options, field: &Field, is_nested: bool
         codes: reader.optional(options, "values", |reader, yaml| codes(reader, yaml, field)),
         default: reader.optional(options, "default", |reader, yaml| scalar(reader, yaml)),
         ..mapping
+    })
+}
+
+fn reference_in_parts(
+    reader: &mut Reader,
+    options: &Options,
+    field: &Field,
+    parts: Vec<Path>,
+) -> Option<FieldMapping> {
+    if field.list || !matches!(field.kind, FieldType::Reference(_)) {
+        let remedy = "Name one field, or combine several with in and out.";
+        return reader.fail(
+            options.get("field")?,
+            "only a single reference can be kept in several fields",
+            remedy,
+        );
+    }
+    reader.forbid(options, &["in", "out", "values", "default"], "for a reference in several fields");
+    let own = Formula::field(Path::name(&field.name));
+    Some(FieldMapping {
+        inbound: Some(Formula::key(parts.clone())),
+        outbound: parts.iter().map(|part| (part.clone(), own.clone())).collect(),
+        reference_parts: parts.into_iter().map(|field| ReferencePart { field, is_shared: false }).collect(),
+        ..same_value(&field.name, Path::name(&field.name))
     })
 }
 

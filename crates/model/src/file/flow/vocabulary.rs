@@ -400,7 +400,7 @@ pub static MAPPING: Section = Section {
     short_form: Some("Text alone, as in `email: mail`, is short for `{field: mail}`."),
     manual: &[HUB_FLOWS, CODES, CHILD_ROWS],
     keys: &[
-        key("field", Shape::Text, "This is the system's name for the field.")
+        key("field", Shape::Any("a field, or a list of fields"), "This is the system's name for the field. For a reference to a row whose key has several parts, list a field for each part.")
             .default("the name that the hub has for it"),
         key(
             "in",
@@ -593,7 +593,12 @@ pub static ENDPOINT: Section = Section {
             "This is the name of the connection that reaches the system. Leave it out in `deletions`.",
         )
         .required(),
-        key("id", Shape::Text, "This field of a row holds the system's own ID for it.").default("`id`"),
+        key(
+            "id",
+            Shape::Any("a field, or a list of fields"),
+            "This field of a row holds the system's own ID for it. A list names the parts of a key.",
+        )
+        .default("`id`, or the primary key of a table that has no such column"),
         key(
             "key_field",
             Shape::Text,

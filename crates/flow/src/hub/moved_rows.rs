@@ -1,0 +1,102 @@
+//! Lets links follow the rows whose keys have changed without the hub having heard of it: by a write whose answer was
+//! lost, or along with a parent's key.
+
+use crosstie_connect::Write;
+use crosstie_engine::{Op, Request, flow::PendingWrite};
+use crosstie_hub::{FlowChanges, view::plain_fields};
+use crosstie_model::{Fields, RecordId, Text};
+
+use super::{HubFlowRun, deliver::WriteOrReceipt};
+use crate::{
+    job::{Job, RunResult},
+    key_changes::redirect,
+};
+
+/// A delivery has no more requests than this, so rows that trade their keys in one are judged together.
+const JUDGED_AT_ONCE: usize = 10_000;
+
+impl HubFlowRun<'_> {
+    /// This must come before a read, which would take a row that has moved for a delete and a new row.
+    pub(super) fn follow_moved_rows(&self, job: &mut Job) -> RunResult {
+        if !self.writes_its_key() {
+            return Ok(());
+        }
+        // A parent's new ID makes its children due an update, in a cascade that may not be over.
+        job.store.repo().work().settle()?;
+        for records in job.store.records_with_pending_writes()?.chunks(JUDGED_AT_ONCE) {
+            self.follow_rows_of(job, records, true)?;
+        }
+        Ok(())
+    }
+
+    /// Points a delivery's writes at their rows, where those have moved since the read.
+    pub(super) fn redirect_to_moved_rows(
+        &self,
+        job: &mut Job,
+        requests: &[Request],
+        slots: &mut [WriteOrReceipt],
+    ) -> RunResult {
+        if !self.writes_its_key() {
+            return Ok(());
+        }
+        if self.mapper.flow.reads {
+            let linked = requests.iter().filter(|request| request.op != Op::Create);
+            let moved =
+                self.follow_rows_of(job, &Vec::from_iter(linked.map(|request| request.record)), false)?;
+            redirect(slots.iter_mut().flatten(), &moved);
+            return Ok(());
+        }
+        let mut writes: Vec<_> = slots.iter_mut().flatten().collect();
+        let before: Vec<_> = writes.iter().map(|write| write.id().cloned()).collect();
+        self.destination.redirect_moved(job, &mut writes)?;
+        let mut changes = FlowChanges::default();
+        for (write, before) in writes.iter().zip(before) {
+            if let Some(id) = write.id().filter(|&id| Some(id) != before.as_ref()) {
+                changes.note_mirrored_row(&write.key, id, None);
+            }
+        }
+        job.commit(changes)
+    }
+
+    /// Whether one of the flow's fields is written to a part of the key.
+    pub(super) fn writes_its_key(&self) -> bool {
+        let key = match self.destination.connector.id_parts() {
+            [] => self.destination.endpoint.id_fields(),
+            parts => parts,
+        };
+        let mut written = self.mapper.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
+        written.any(|(theirs, _)| key.iter().any(|part| part.root() == theirs.root()))
+    }
+
+    /// `may_be_sent` is false for a delivery that this run has fetched and not yet sent.
+    fn follow_rows_of(
+        &self,
+        job: &mut Job,
+        records: &[RecordId],
+        may_be_sent: bool,
+    ) -> RunResult<Vec<(Text, Text)>> {
+        let mut pending = if records.is_empty() { Vec::new() } else { job.store.pending_writes(records)? };
+        pending.iter_mut().for_each(|write| write.may_be_made &= may_be_sent);
+        let (mut writes, mut possible) = (Vec::new(), Vec::new());
+        for write in &pending {
+            for new in
+                [&write.values, &write.renamed].into_iter().filter_map(|values| self.id_with(write, values))
+            {
+                writes.push(write);
+                possible.push((write.id.clone(), new));
+            }
+        }
+        let (mapper, channel) = (self.mapper, (self.mapper.domain, self.mapper.source));
+        let moved = self.destination.find_moved_rows(job, &possible, &|at, at_old, at_new| {
+            writes[at].judge(channel, &mapper.stored(at_old).1, &mapper.stored(at_new).1)
+        })?;
+        job.commit(FlowChanges { key_changes: moved.clone(), ..FlowChanges::default() })?;
+        Ok(moved)
+    }
+
+    /// The ID that the row would have with these values, if that is another.
+    fn id_with(&self, write: &PendingWrite, values: &Fields) -> Option<Text> {
+        let payload = self.payload_for(&plain_fields(self.mapper.domain, values).into()).ok()?;
+        self.destination.connector.id_after(&Write { payload, ..Write::for_reading(&write.id) })
+    }
+}

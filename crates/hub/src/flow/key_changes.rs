@@ -1,0 +1,66 @@
+//! What a flow needs to know, and has to store, about rows whose keys it changes.
+
+use std::ops::ControlFlow;
+
+use crosstie_engine::{Facts, Queue, flow::PendingWrite};
+use crosstie_model::{Domain, RecordId, Source, Text};
+
+use super::store::FlowStore;
+use crate::{
+    Result, identity_of,
+    storage::{RepoTransaction, survivors, walk_requests},
+};
+
+impl FlowStore {
+    /// The records whose linked rows are due a request, or have been sent one.
+    pub fn records_with_pending_writes(&self) -> Result<Vec<RecordId>> {
+        let channel @ (_, source) = self.channel()?;
+        let sent = self.in_flight()?.into_iter().flat_map(|delivery| delivery.requests);
+        let mut records: Vec<_> = sent.map(|request| request.record).collect();
+        if self.has_links()? {
+            walk_requests(
+                &mut self.read()?,
+                channel,
+                &[Queue::Ready, Queue::Failed, Queue::Held],
+                |_| true,
+                |record| {
+                    records.extend(record.links_of(source.id).next().map(|_| record.id));
+                    ControlFlow::Continue(())
+                },
+            )?;
+        }
+        Ok(records)
+    }
+
+    pub fn pending_writes(&self, records: &[RecordId]) -> Result<Vec<PendingWrite>> {
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
+        let records = survivors(&mut tx, records.iter().copied().map(Some).collect())?;
+        let (mut engine, mut pending) = (tx.engine(domain)?, Vec::new());
+        engine.prefetch_for_pending_writes(domain, source, records.iter().flatten())?;
+        for record in records.iter().flatten() {
+            pending.append(&mut engine.pending_writes(domain, source, record)?);
+        }
+        Ok(pending)
+    }
+}
+
+/// Moves the links of the rows whose IDs have changed. With `stays_in_flight`, the delivery follows them too.
+pub(super) fn follow_key_changes(
+    tx: &mut RepoTransaction<'_>,
+    (domain, source): (&Domain, &Source),
+    changes: &[(Text, Text)],
+    stays_in_flight: bool,
+) -> Result<()> {
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let identities =
+        Vec::from_iter(changes.iter().map(|(old, new)| (identity_of(source, old), identity_of(source, new))));
+    let in_flight = tx.ledger(domain.id)?.source(source.id).in_flight.filter(|_| stays_in_flight);
+    let delivery = in_flight.map(|in_flight| tx.delivery(in_flight.delivery)).transpose()?.flatten();
+    tx.decide(domain, |engine| {
+        engine.follow_key_changes(domain, source, &identities)?;
+        delivery.into_iter().for_each(|delivery| engine.readdress(delivery, &identities));
+        Ok(())
+    })
+}
