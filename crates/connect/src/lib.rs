@@ -2,15 +2,17 @@
 //!
 //! `connector` has the trait that every connector implements, and `open` picks one for an endpoint: `http`,
 //! `sql`, or `folder` for files. `files` reads and writes the formats themselves, for `load` and the API as
-//! well as for flows.
+//! well as for flows. `discover` writes a model from live databases.
 
 mod connector;
+pub mod discover;
 pub mod files;
 mod folder;
 mod http;
 mod open;
 mod secrets;
 mod sql;
+mod yaml;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

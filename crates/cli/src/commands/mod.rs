@@ -13,6 +13,7 @@ mod disputes;
 mod explain;
 mod export;
 mod flows;
+mod init;
 mod journal;
 mod load;
 mod matching;
@@ -43,6 +44,7 @@ use self::{
     disputes::Disputes,
     export::Export,
     flows::Flows,
+    init::Init,
     journal::Journal,
     load::Load,
     matching::{Dedupe, Learn},
@@ -53,7 +55,7 @@ use self::{
     subscriptions::{Events, Subscriptions},
     sync::Sync,
 };
-use crate::options::{FileOptions, GlobalOptions};
+use crate::options::GlobalOptions;
 
 /// A master-data hub: keeps systems in step, with no duplicate, no dangling reference and no lost edit.
 #[derive(Parser)]
@@ -69,16 +71,8 @@ pub struct Arguments {
 pub enum Command {
     /// Try Crosstie on a sample CRM and ERP in a temporary folder, then serve the console
     Demo(Demo),
-    /// Write a first model to crosstie.yaml, inferred from sample files if you give any
-    Init {
-        /// Files of sample data to infer the model from
-        files: Vec<PathBuf>,
-        /// Overwrite crosstie.yaml if it exists
-        #[arg(long)]
-        force: bool,
-        #[command(flatten)]
-        reading: FileOptions,
-    },
+    /// Write a first model to crosstie.yaml, from live databases or from sample files
+    Init(Init),
     /// Convert Boomi DataHub's model XML to a crosstie.yaml, and list what could not be converted
     ImportDatahub(ImportDatahub),
     /// Show what `apply` would change, without changing anything
@@ -208,7 +202,7 @@ pub enum Command {
 pub fn run(command: Command, global: &GlobalOptions) -> Result<()> {
     match command {
         Command::Demo(demo) => demo.run(global),
-        Command::Init { files, force, reading } => model::init(global, &files, force, &reading.into()),
+        Command::Init(init) => init.run(global),
         Command::ImportDatahub(import) => import.run(global),
         Command::Plan { file } => {
             model::deploy(global, &file, Deploy { dry_run: true, allow_data_loss: false })

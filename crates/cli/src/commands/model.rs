@@ -1,15 +1,13 @@
-//! `init`, `plan` and `apply`, which write and deploy the model.
+//! `plan` and `apply`, which deploy the model.
 
 use std::{
     fs,
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use crosstie_connect::files::{ReadOptions, infer_model};
 use crosstie_hub::{Caller, Deploy, Error, Hub, Options, view::Plan};
 use crosstie_model::Impact;
-use serde_json::json;
 
 use crate::{
     options::GlobalOptions,
@@ -24,18 +22,6 @@ pub fn check_may_write(force: bool) -> Result<()> {
         "{MODEL_FILE} already exists. Pass --force to replace it"
     );
     Ok(())
-}
-
-pub fn init(global: &GlobalOptions, files: &[PathBuf], force: bool, options: &ReadOptions) -> Result<()> {
-    check_may_write(force)?;
-    let inferred = infer_model(files, options)?;
-    fs::write(MODEL_FILE, &inferred.model).with_context(|| format!("cannot write {MODEL_FILE}"))?;
-    inferred.warnings.iter().for_each(warn);
-    let loads: Vec<_> = inferred.loads.iter().map(|load| load.command()).collect();
-    global.print(&json!({"file": MODEL_FILE, "loads": loads, "warnings": inferred.warnings}), |_| {
-        let start = [format!("Wrote {MODEL_FILE}. Read it over, then run:"), "  crosstie apply".into()];
-        start.into_iter().chain(loads.iter().map(|load| format!("  {load}"))).collect()
-    })
 }
 
 pub fn deploy(global: &GlobalOptions, file: &Path, options: Deploy) -> Result<()> {

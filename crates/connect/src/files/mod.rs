@@ -39,6 +39,8 @@ pub use export::{CsvColumn, CsvWriter, Formulas, RecordWriter};
 pub use ids::Repeats;
 pub(crate) use ids::{SeenIds, marks_a_log, repeat_reason};
 pub use infer::{Inferred, Load, SampleError, infer_model};
+pub(crate) use infer::naming;
+pub(crate) use names::suggestion;
 pub use input::{Input, Progress};
 pub use items::ItemReader;
 pub(crate) use items::rename_to_wanted;

@@ -30,7 +30,7 @@ pub(super) fn quoted(names: impl IntoIterator<Item = impl ToString>) -> String {
 }
 
 /// The remedy for a name that is not among `known`.
-pub(super) fn suggestion(name: &str, known: &[&str]) -> String {
+pub(crate) fn suggestion(name: &str, known: &[&str]) -> String {
     match nearest(name, known.iter().copied()) {
         Some(near) => format!("Did you mean `{near}`?"),
         None => format!("Choose from {}", quoted(known)),

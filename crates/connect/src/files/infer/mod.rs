@@ -3,7 +3,7 @@
 mod dates;
 mod distinct;
 mod keys;
-mod naming;
+pub(crate) mod naming;
 mod numbers;
 mod profile;
 mod sample;
@@ -83,7 +83,8 @@ pub fn infer_model(paths: &[impl AsRef<Path>], options: &ReadOptions) -> Result<
     let mut domains = UniqueNames::default();
     let mut samples = Vec::new();
     for path in paths.iter().map(AsRef::as_ref) {
-        let sample = Sample::read(path, domains.claim(naming::domain_name(path)), options);
+        let domain = naming::domain_name(&path.file_stem().unwrap_or_default().to_string_lossy());
+        let sample = Sample::read(path, domains.claim(domain), options);
         samples.push(sample.map_err(|error| SampleError { path: path.into(), error })?);
     }
     let ids: Vec<_> = samples.iter().map(|sample| keys::choose_id(sample, &samples)).collect();

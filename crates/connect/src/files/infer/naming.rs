@@ -1,7 +1,5 @@
 //! Making valid names, and reading what a column's name hints at.
 
-use std::path::Path;
-
 use crosstie_model::{is_valid_field_name, is_valid_name};
 use foldhash::HashSet;
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
@@ -34,7 +32,7 @@ const SHARED_KEYS: &[&str] = &[
 const HIERARCHY_WORDS: &[&str] = &["parent", "manager", "supervisor", "boss", "reports"];
 
 /// Lower-case words, from `First Name`, `first_name` or `firstName`.
-fn words(name: &str) -> Vec<String> {
+pub(crate) fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut previous = ' ';
     for c in name.nfkc() {
@@ -57,7 +55,7 @@ fn snake_case(name: &str) -> String {
     words(name).join("_").chars().take(MAX_NAME_CHARS).collect()
 }
 
-pub(super) fn field_name(column: &str) -> String {
+pub(crate) fn field_name(column: &str) -> String {
     match snake_case(column) {
         name if name == "id" => "original_id".into(),
         name if is_valid_field_name(&name) => name,
@@ -73,14 +71,14 @@ pub(super) fn member_name(key: &str) -> Option<String> {
     Some(name).filter(|name| is_valid_field_name(name) && normalized_name(name) == normalized_name(key))
 }
 
-pub(super) fn domain_name(path: &Path) -> String {
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+/// The name for the domain of a table, or of a file with this stem.
+pub(crate) fn domain_name(stem: &str) -> String {
     let name = snake_case(&stem.nfkd().filter(char::is_ascii).collect::<String>());
     if is_valid_name(&name) { name } else { "records".into() }
 }
 
 #[derive(Default)]
-pub(super) struct UniqueNames(HashSet<String>);
+pub(crate) struct UniqueNames(HashSet<String>);
 
 impl UniqueNames {
     /// The name, with a number after it if it resembles an earlier one.
@@ -139,7 +137,7 @@ pub(super) fn is_label(column: &str) -> bool {
         || words(column).last().is_some_and(|last| ID_WORDS.contains(&last.as_str()))
 }
 
-pub(super) fn identifies_across_systems(column: &str) -> bool {
+pub(crate) fn identifies_across_systems(column: &str) -> bool {
     SHARED_KEYS.contains(&normalized_name(column).as_str())
 }
 

@@ -3,7 +3,6 @@
 use std::ptr;
 
 use crosstie_model::DecimalSeparator;
-use serde_json::Value as Json;
 
 use super::{
     Inferred, Load, SOURCE,
@@ -15,10 +14,10 @@ use super::{
     sample::Sample,
     scalar::Scalar,
 };
-use crate::files::{
+use crate::{files::{
     ColumnMapping,
     names::{counted, normalized_name},
-};
+}, yaml::{self, comment, indented, section}};
 
 const PREAMBLE: &str = "\
 # A Crosstie model, inferred from sample files. Check the types, references and match rules,
@@ -71,7 +70,7 @@ impl DomainWriter<'_> {
             let Some(lines) = self.field(&name, column, is_id) else { continue };
             fields.extend(lines);
             if keys::is_match_key(column) {
-                rules.push(format!("- [{}]", yaml_name(&name)));
+                rules.push(format!("- [{}]", yaml::scalar(&name)));
             }
             let namesakes =
                 sample.columns().iter().filter(|other| normalized_name(&other.name) == spelling).count();
@@ -107,7 +106,7 @@ impl DomainWriter<'_> {
         body.extend(section("sources:", vec![format!("{SOURCE}: {{{settings}}}")]));
         let mut lines =
             vec![comment(&format!("{}: {}", counted(sample.rows as usize, "row"), load.command()))];
-        lines.extend(section(&format!("{}:", yaml_name(&sample.domain)), body));
+        lines.extend(section(&format!("{}:", yaml::scalar(&sample.domain)), body));
         (lines, load)
     }
 
@@ -139,7 +138,7 @@ impl DomainWriter<'_> {
 
     /// Returns the field's lines of YAML, or `None` if no field could hold the column.
     fn field(&mut self, name: &str, profile: &Profile, is_id: bool) -> Option<Vec<String>> {
-        let name = yaml_name(name);
+        let name = yaml::scalar(name);
         let list = if profile.is_list { ", list: true" } else { "" };
         let scalar = match profile.shape() {
             Shape::Scalar(scalar) => scalar,
@@ -148,7 +147,7 @@ impl DomainWriter<'_> {
         };
         if !is_id && let Some(domain) = keys::target(SampleColumn { sample: self.sample, profile }, self.ids)
         {
-            return Some(vec![format!("{name}: {{type: reference, to: {}{list}}}", yaml_name(domain))]);
+            return Some(vec![format!("{name}: {{type: reference, to: {}{list}}}", yaml::scalar(domain))]);
         }
         // In a file with semicolons, a load refuses `1.250` unless the source declares its decimal separator.
         let needs_separator =
@@ -234,25 +233,4 @@ impl DomainWriter<'_> {
         self.warnings.push(format!("`{}` is left out, because {reason}.", profile.name));
         None
     }
-}
-
-fn indented(lines: Vec<String>) -> impl Iterator<Item = String> {
-    lines.into_iter().map(|line| format!("  {line}"))
-}
-
-fn section(heading: &str, lines: Vec<String>) -> Vec<String> {
-    let empty = if lines.is_empty() { " {}" } else { "" };
-    [format!("{heading}{empty}")].into_iter().chain(indented(lines)).collect()
-}
-
-/// A line break in a file's or a column's name must not end the comment.
-fn comment(text: &str) -> String {
-    let is_unprintable = |c: char| c.is_control() || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(c);
-    format!("# {}", text.replace(is_unprintable, " "))
-}
-
-/// Quotes a name that YAML would take for a number, a boolean or nothing.
-fn yaml_name(name: &str) -> String {
-    let is_special = ["null", "true", "false", "yes", "no", "on", "off", "y", "n"].contains(&name);
-    if is_special || name.starts_with(char::is_numeric) { Json::from(name).to_string() } else { name.into() }
 }

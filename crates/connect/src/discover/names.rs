@@ -1,0 +1,121 @@
+//! Tells whether two names mean the same, and what a name says of its column.
+
+pub(super) use crate::files::naming::{UniqueNames, domain_name, field_name, identifies_across_systems, words};
+
+/// Each word, and the one that it is taken for.
+const SYNONYMS: [(&str, &str); 22] = [
+    ("mail", "email"),
+    ("emailaddress", "email"),
+    ("tel", "phone"),
+    ("telephone", "phone"),
+    ("phonenumber", "phone"),
+    ("zip", "postcode"),
+    ("zipcode", "postcode"),
+    ("postalcode", "postcode"),
+    ("surname", "lastname"),
+    ("familyname", "lastname"),
+    ("givenname", "firstname"),
+    ("forename", "firstname"),
+    ("fullname", "name"),
+    ("qty", "quantity"),
+    ("desc", "description"),
+    ("descr", "description"),
+    ("addr", "address"),
+    ("no", "number"),
+    ("nr", "number"),
+    ("num", "number"),
+    ("people", "person"),
+    ("children", "child"),
+];
+const IDENTIFIER_WORDS: [&str; 13] = [
+    "id", "key", "code", "sku", "no", "nr", "num", "number", "ref", "reference", "slug", "username", "login",
+];
+const SECRET_WORDS: [&str; 6] = ["password", "passwd", "pwd", "secret", "token", "apikey"];
+
+/// The name without regard to case, underscores or spaces.
+pub(super) fn plain(name: &str) -> String {
+    words(name).concat()
+}
+
+/// What the singular and the plural of a word have in common. It need not be a word itself.
+pub(super) fn stem(word: &str) -> String {
+    let word = synonym(word);
+    if let Some(start) = word.strip_suffix("ies").or(word.strip_suffix("ie")) {
+        return format!("{start}y");
+    }
+    let word = word.strip_suffix('s').unwrap_or(word);
+    let is_hissed = |start: &&str| ["s", "x", "ch", "sh"].iter().any(|end| start.ends_with(end));
+    word.strip_suffix('e').filter(is_hissed).unwrap_or(word).trim_end_matches('s').into()
+}
+
+/// The name with each word as its stem.
+pub(super) fn stems(name: &str) -> Vec<String> {
+    words(name).iter().map(|word| stem(word)).collect()
+}
+
+fn synonym(word: &str) -> &str {
+    SYNONYMS.iter().find(|(other, _)| *other == word).map_or(word, |(_, usual)| usual)
+}
+
+/// What is left of a column's name without its table's name, abbreviations and plurals. In a table of
+/// customers, `customer_name`, `FullName` and `name` all give the same.
+pub(super) fn gist(column: &str, table: &str) -> String {
+    let (mut own, table) = (words(column), stems(table));
+    let repeats_table = |word: &String| table.contains(&stem(word)) || stem(word) == table.concat();
+    let repeated = own.iter().take_while(|word| repeats_table(word) || *word == "is").count();
+    own.drain(..repeated.min(own.len().saturating_sub(1)));
+    // `created_at`, `created_on` and `created` are the same.
+    if own.len() > 1 && own.last().is_some_and(|last| ["at", "on"].contains(&last.as_str())) {
+        own.pop();
+    }
+    stem(&own.iter().map(|word| synonym(word)).collect::<String>())
+}
+
+/// What a name such as `billing_address_id` says that it refers to, as stems.
+pub(super) fn referred_to(column: &str) -> Option<Vec<String>> {
+    let mut own = words(column);
+    let last = own.pop()?;
+    // `customerid` is often written as one word.
+    own.extend(Some(last.strip_suffix("id")?.to_owned()).filter(|start| !start.is_empty()));
+    (!own.is_empty()).then(|| own.iter().map(|word| stem(word)).collect())
+}
+
+/// Whether the name is of a code or a number by which people know one thing.
+pub(super) fn is_identifier(column: &str) -> bool {
+    let own = words(column);
+    let is_shared = |word: &String| ["zip", "postal", "post", "phone", "tel", "house"].contains(&word.as_str());
+    own.last().is_some_and(|last| IDENTIFIER_WORDS.contains(&last.as_str())) && !own.iter().any(is_shared)
+}
+
+pub(super) fn is_secret(column: &str) -> bool {
+    words(column).iter().chain([&plain(column)]).any(|word| SECRET_WORDS.contains(&word.as_str()))
+}
+
+/// Whether a time under this name tells when the row was written, which differs between two copies.
+pub(super) fn is_stamp(column: &str) -> bool {
+    let name = plain(column);
+    ["creat", "updat", "modif", "insert", "changed"].iter().any(|part| name.contains(part))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plural_has_the_stem_of_its_singular() {
+        let pairs = "address addresses status statuses category categories movie movies warehouse warehouses \
+                     box boxes batch batches cache caches menu menus person people invoice invoices";
+        for pair in Vec::from_iter(pairs.split_whitespace()).chunks(2) {
+            assert_eq!(stem(pair[0]), stem(pair[1]));
+        }
+        assert_ne!(stem("plan"), stem("plane"));
+    }
+
+    #[test]
+    fn a_column_may_repeat_its_table_or_be_abbreviated() {
+        for (one, other) in [("CustomerName", "full_name"), ("e_mail", "mail"), ("is_active", "Active")] {
+            assert_eq!(gist(one, "customers"), gist(other, "client"));
+        }
+        assert_ne!(gist("billing_city", "customers"), gist("city", "customers"));
+    }
+}

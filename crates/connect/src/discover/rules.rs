@@ -1,0 +1,306 @@
+//! Chooses a domain's match rules.
+//!
+//! Candidates are tried from the most trusted to the least: unique constraints, values such as emails, other
+//! single fields, and then combinations. A candidate is taken only if no two rows of one table share it, and
+//! the rows that it pairs agree in their other fields. So two tables that both count from 1 are not matched by
+//! their numbers.
+
+use std::cmp::Reverse;
+
+use super::linking::{Comparison, Pair, Rows, Term};
+
+/// A rule that only the present rows show to be unique is made this long, if the rows allow it. Today's
+/// surnames may all differ, and tomorrow's new employee must not be taken for an old one.
+const GUESSED_TERMS: usize = 4;
+const MAX_TERMS: usize = 8;
+/// How many fields a combination may start with, and how many may come second.
+const FIRST_FIELDS: usize = 4;
+const SECOND_FIELDS: usize = 5;
+/// How many levels of a hierarchy are followed.
+const MAX_DEPTH: usize = 100;
+
+/// What a field can do in a rule, from the most use to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Role {
+    /// It means the same thing in every system, as an email or an ISBN does.
+    Universal,
+    /// Text with a name such as `code`.
+    Code,
+    Text,
+    Reference,
+    /// A reference to the same domain.
+    Parent,
+    /// A whole number with a name such as `order_no`.
+    Number,
+    Time,
+    Other,
+    /// The time at which a row was written, which differs between two copies of a thing.
+    Stamp,
+    /// A reference whose targets have not all been read. Only a constraint can vouch for it.
+    UnreadReference,
+    /// It can be in no rule.
+    None,
+}
+
+/// Fields that a database holds unique.
+pub(super) struct Constraint {
+    pub fields: Vec<usize>,
+    /// A connection whose table has it.
+    pub connection: String,
+    pub is_id: bool,
+    /// Every table that has rows has this constraint, and no null in it.
+    pub covers_all_rows: bool,
+}
+
+pub(super) struct Evidence<'e> {
+    /// For each field.
+    pub roles: &'e [Role],
+    pub constraints: &'e [Constraint],
+    /// More than one table has rows.
+    pub must_link: bool,
+    /// Every row has been read.
+    pub is_whole: bool,
+}
+
+pub(super) struct FoundRule {
+    pub terms: Vec<Term>,
+    pub reason: String,
+}
+
+/// Why tables that all have rows cannot be matched.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Unmatchable {
+    NoRule,
+    WouldDouble,
+    TooLarge,
+}
+
+#[derive(Clone, Copy)]
+enum Basis<'c> {
+    Constraint(&'c Constraint),
+    Field,
+    Combination,
+}
+
+/// Leaves the links that the rules make in `rows`.
+pub(super) fn find(rows: &mut Rows, evidence: &Evidence) -> Result<Vec<FoundRule>, Unmatchable> {
+    let mut search = Search { rows, evidence, rules: Vec::new() };
+    let (natural, numbered): (Vec<_>, Vec<_>) =
+        evidence.constraints.iter().partition(|constraint| search.is_natural(constraint));
+    natural.into_iter().for_each(|constraint| search.try_constraint(constraint));
+    search.try_fields(&[Role::Universal, Role::Code]);
+    numbered.into_iter().for_each(|constraint| search.try_constraint(constraint));
+    search.try_fields(&[Role::Text, Role::Number]);
+    search.try_combinations();
+    match (evidence.must_link, search.rules.is_empty() || search.rows.would_double()) {
+        (false, _) | (_, false) => Ok(search.rules),
+        _ if !evidence.is_whole => Err(Unmatchable::TooLarge),
+        _ if search.rules.is_empty() => Err(Unmatchable::NoRule),
+        _ => Err(Unmatchable::WouldDouble),
+    }
+}
+
+struct Search<'s, 'r> {
+    rows: &'s mut Rows<'r>,
+    evidence: &'s Evidence<'s>,
+    rules: Vec<FoundRule>,
+}
+
+impl Search<'_, '_> {
+    fn role(&self, field: usize) -> Role {
+        self.evidence.roles[field]
+    }
+
+    fn are_references(&self, mut fields: impl Iterator<Item = usize>) -> bool {
+        fields.all(|field| matches!(self.role(field), Role::Reference | Role::UnreadReference))
+    }
+
+    /// Whether the constraint says which thing a row is. One on a position in a list does not, and nor does a
+    /// serial number, which another database gives to another thing.
+    fn is_natural(&self, constraint: &Constraint) -> bool {
+        let fields = || constraint.fields.iter().copied();
+        fields().any(|field| self.role(field) <= Role::Text)
+            || constraint.fields.len() > 1 && (constraint.is_id || self.are_references(fields()))
+            || constraint.is_id && self.are_references(fields())
+    }
+
+    /// The fields with these roles, those that vary most first.
+    fn fields(&self, has_role: impl Fn(Role) -> bool) -> Vec<usize> {
+        let mut fields: Vec<_> = (0..self.evidence.roles.len()).filter(|&field| has_role(self.role(field))).collect();
+        fields.sort_by_key(|&field| Reverse(self.rows.distinct(field)));
+        fields
+    }
+
+    fn try_constraint(&mut self, constraint: &Constraint) {
+        let Evidence { must_link, is_whole, .. } = *self.evidence;
+        let is_proven = is_whole || !must_link || constraint.covers_all_rows;
+        if !is_proven || constraint.fields.iter().any(|&field| self.role(field) == Role::None) {
+            return;
+        }
+        let mut terms: Vec<_> = constraint.fields.iter().map(|&field| Term::on(field)).collect();
+        // A constraint may let `a` stand beside `A`, and a rule would take them for one.
+        if !is_whole && !must_link || self.rows.repeats(&terms) > 0 {
+            terms.iter_mut().for_each(|term| term.is_case_sensitive = self.role(term.field) <= Role::Text);
+        }
+        self.try_rule(terms, Basis::Constraint(constraint));
+    }
+
+    fn may_guess(&self) -> bool {
+        self.evidence.is_whole && self.rows.may_link_more()
+    }
+
+    fn try_fields(&mut self, roles: &[Role]) {
+        for &role in roles {
+            for field in self.fields(|other| other == role) {
+                if self.may_guess() {
+                    self.try_rule(vec![Term::on(field)], Basis::Field);
+                }
+            }
+        }
+    }
+
+    fn try_combinations(&mut self) {
+        let is_needed = |search: &Self| search.may_guess() && (search.rules.is_empty() || search.rows.would_double());
+        if !is_needed(self) {
+            return;
+        }
+        let mut usable = self.fields(|role| role <= Role::Other);
+        usable.retain(|&field| self.role(field) == Role::Parent || self.rows.overlaps(field));
+        usable.sort_by_key(|&field| self.role(field) > Role::Parent);
+        let firsts = usable.iter().filter(|&&field| !matches!(self.role(field), Role::Parent | Role::Other));
+        for first in firsts.copied().take(FIRST_FIELDS).collect::<Vec<_>>() {
+            let mut others: Vec<_> = usable.iter().copied().filter(|&field| field != first).collect();
+            // Each turn leaves out other fields, so that one of them finds a row that was edited in those.
+            for _ in 0..others.len().clamp(1, SECOND_FIELDS) {
+                if self.try_rule(self.combination(first, &others), Basis::Combination) && !is_needed(self) {
+                    return;
+                }
+                let turn = others.len().min(1);
+                others.rotate_left(turn);
+            }
+        }
+    }
+
+    /// Adds fields in their order, for as long as that tells more rows apart.
+    fn combination(&self, first: usize, others: &[usize]) -> Vec<Term> {
+        let (mut terms, mut repeats) = (vec![Term::on(first)], usize::MAX);
+        for &field in others {
+            if repeats == 0 || terms.len() == MAX_TERMS {
+                break;
+            }
+            terms.push(Term { or_empty: self.rows.has_empty(field), ..Term::on(field) });
+            match self.rows.repeats(&terms) {
+                fewer if fewer < repeats => repeats = fewer,
+                _ => _ = terms.pop(),
+            }
+        }
+        terms
+    }
+
+    /// Takes the rule if it is sound and of use, and says whether it did.
+    fn try_rule(&mut self, mut terms: Vec<Term>, basis: Basis) -> bool {
+        let has = |role: Role| terms.iter().any(|term| self.evidence.roles[term.field] == role);
+        let (is_universal, is_nested) = (has(Role::Universal), has(Role::Parent));
+        let has_reference = has(Role::Reference) || has(Role::UnreadReference);
+        let (before, mut pairs) = (self.rows.links.clone(), Vec::new());
+        // A link between two categories lets the rule pair their subcategories.
+        for _ in 0..if is_nested { MAX_DEPTH } else { 1 } {
+            let linked = self.rows.links.pairs.len();
+            match self.rows.pairs(&terms).filter(|pairs| self.link(&terms, basis, pairs)) {
+                Some(found) => pairs = found,
+                None => {
+                    self.rows.links = before;
+                    return false;
+                }
+            }
+            if self.rows.links.pairs.len() == linked {
+                break;
+            }
+        }
+        let has_linked = self.rows.links.pairs.len() > before.pairs.len();
+        // Samples that share no key may be of different things, or of the same things under different keys.
+        let may_stand_idle = self.evidence.is_whole || !self.evidence.must_link || is_universal || has_reference;
+        let (is_wanted, length, reason) = match basis {
+            Basis::Constraint(constraint) => {
+                let is_natural = self.is_natural(constraint);
+                let is_wanted = (is_natural || constraint.is_id) && (may_stand_idle || !pairs.is_empty());
+                let kind = if constraint.is_id { "the key" } else { "unique" };
+                (is_wanted, if is_natural { 0 } else { terms.len() + 1 }, format!("{kind} in {}", constraint.connection))
+            }
+            Basis::Field | Basis::Combination => {
+                let is_trusted = terms.len() == 1 && self.role(terms[0].field) <= Role::Code;
+                let reason = format!("guessed: no two rows share it, and it pairs {}", pairs.len());
+                let is_only_way = is_trusted && is_universal && self.rules.is_empty() && !self.rows.has_empty(terms[0].field);
+                (is_only_way, if is_trusted || is_nested { 0 } else { GUESSED_TERMS }, reason)
+            }
+        };
+        let is_implied = |rule: &FoundRule| rule.terms.iter().all(|term| terms.contains(term));
+        if !has_linked && (!is_wanted || self.rules.iter().any(is_implied)) {
+            return false;
+        }
+        self.lengthen(&mut terms, &pairs, length);
+        self.rules.push(FoundRule { terms, reason });
+        true
+    }
+
+    /// Adds fields in which all of the pairs agree, so that the rule matches the same rows and fewer future ones.
+    fn lengthen(&self, terms: &mut Vec<Term>, pairs: &[Pair], length: usize) {
+        let mut fields = self.fields(|role| role <= Role::Other && role != Role::Parent);
+        fields.sort_by_key(|&field| (self.role(field) > Role::Reference, pairs.is_empty() && self.rows.has_empty(field)));
+        fields.retain(|&field| terms.iter().all(|term| term.field != field));
+        let agreed = fields.into_iter().filter(|&field| pairs.iter().all(|&pair| self.rows.agree(field, pair) == Some(true)));
+        let added: Vec<_> = agreed.take(length.saturating_sub(terms.len())).map(Term::on).collect();
+        terms.extend(added);
+    }
+
+    /// Links the pairs, or returns false if they cannot all be right.
+    fn link(&mut self, terms: &[Term], basis: Basis, pairs: &[Pair]) -> bool {
+        let fields = || terms.iter().map(|term| term.field);
+        let is_certain = match basis {
+            Basis::Constraint(_) => self.are_references(fields()) || fields().any(|field| self.role(field) == Role::Universal),
+            Basis::Field => self.role(terms[0].field) == Role::Universal,
+            Basis::Combination => false,
+        };
+        if !is_certain && !self.is_borne_out(terms, pairs) {
+            return false;
+        }
+        let is_first = self.rules.iter().all(|rule| rule.terms.iter().all(|term| !self.rows.overlaps(term.field)));
+        for &pair in pairs {
+            if !self.rows.links.are_linked(pair) {
+                if !self.rows.links.can_link(pair) || !is_certain && !self.is_plausible(terms, basis, pair, is_first) {
+                    return false;
+                }
+                self.rows.links.link(pair);
+            }
+        }
+        true
+    }
+
+    /// Whether some other telling field agrees in most of the pairs, if there is any to compare.
+    fn is_borne_out(&self, terms: &[Term], pairs: &[Pair]) -> bool {
+        let others = (0..self.evidence.roles.len()).filter(|&field| self.is_witness(terms, field));
+        let verdicts = others.filter_map(|field| {
+            let verdicts: Vec<_> = pairs.iter().filter_map(|&pair| self.rows.agree(field, pair)).collect();
+            (!verdicts.is_empty()).then(|| verdicts.iter().filter(|agree| **agree).count() * 2 >= verdicts.len())
+        });
+        verdicts.reduce(|one, other| one || other).unwrap_or(true)
+    }
+
+    fn is_witness(&self, terms: &[Term], field: usize) -> bool {
+        self.rows.is_telling(field) && terms.iter().all(|term| term.field != field)
+    }
+
+    fn is_plausible(&self, terms: &[Term], basis: Basis, pair: Pair, is_first: bool) -> bool {
+        let Comparison { agreeing, differing } = self.rows.compare(pair);
+        let witnesses = |fields: &[usize]| fields.iter().filter(|&&field| self.is_witness(terms, field)).count();
+        let (agreed, differed) = (witnesses(&agreeing), witnesses(&differing));
+        // Two rows with the number 7 are one thing only if something else says so too.
+        let is_numeric = terms.iter().all(|term| self.role(term.field) > Role::Parent);
+        let is_contradicted = differed > agreed * 2 && differed >= if is_numeric { 1 } else { 2 };
+        // Two John Smiths with different emails are two people.
+        let mut decisive = self.rules.iter().flat_map(|rule| &rule.terms).map(|term| term.field);
+        let is_overruled = decisive.any(|field| differing.contains(&field))
+            || !is_first && matches!(basis, Basis::Combination);
+        self.rows.are_twins(pair) || !is_contradicted && !is_overruled
+    }
+}
