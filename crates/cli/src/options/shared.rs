@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use crosstie_connect::files::{Delimiter, Encoding, Format, ReadOptions};
+use crosstie_connect::files::{ComposedId, Delimiter, Encoding, Format, ReadOptions};
 use crosstie_hub::{Page, Paging};
 use crosstie_model::{Limits, Raw, RawEntity};
 use serde::de::DeserializeOwned;
@@ -67,9 +67,13 @@ impl From<Edits> for RawEntity {
 /// How to read a file.
 #[derive(Args)]
 pub struct FileOptions {
-    /// The column that holds the source's IDs [default: id]
+    /// The column that holds the source's IDs. Repeat it for an ID of several parts, which are joined by `|`
+    /// [default: id]
     #[arg(long, value_name = "COLUMN")]
-    id: Option<String>,
+    id: Vec<String>,
+    /// Take a digest of each row as its ID, for a file that has no IDs. A row that is edited is then a new entity
+    #[arg(long, conflicts_with = "id")]
+    id_from_row: bool,
     /// Treat this text, such as NULL, as an empty value. Repeat it for several
     #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true)]
     nulls: Vec<String>,
@@ -110,10 +114,15 @@ impl From<EntityLimits> for Limits {
 }
 
 impl From<FileOptions> for ReadOptions {
-    fn from(FileOptions { id, nulls, encoding, delimiter, sheet, format, limits }: FileOptions) -> Self {
+    fn from(FileOptions { mut id, id_from_row, nulls, encoding, delimiter, sheet, format, limits }: FileOptions) -> Self {
+        let (id_column, composed_id) = match id.len() {
+            0 | 1 => (id.pop(), id_from_row.then_some(ComposedId::Row)),
+            _ => (None, Some(ComposedId::Parts(id))),
+        };
         Self {
             format,
-            id_column: id,
+            id_column,
+            composed_id,
             nulls,
             encoding,
             delimiter,

@@ -3,7 +3,7 @@
 use crosstie_model::{Domain, Field, FieldType, Text};
 
 use super::{
-    ReadError, ReadOptions,
+    ComposedId, ReadError, ReadOptions,
     names::{DIRECTIVES, column_key, quoted, suggestion},
 };
 
@@ -31,10 +31,11 @@ impl Target {
 pub(super) type Pair<'a> = (&'a Target, usize);
 
 pub(super) struct Targets {
-    /// The ID comes first.
+    /// The ID comes first, unless it is composed.
     list: Vec<Target>,
     /// The names of all targets, including those that the user has chosen to leave without a column.
     all_names: Vec<String>,
+    pub composed_id: Option<ComposedId>,
 }
 
 impl Targets {
@@ -43,6 +44,7 @@ impl Targets {
         let mut targets = Self {
             list: reserved.map(|name| Target::new(name.into(), None)).collect(),
             all_names: Vec::new(),
+            composed_id: options.composed_id.clone(),
         };
         targets.add_fields("", &domain.fields);
         targets.list[0].chosen = options.id_column.clone();
@@ -54,6 +56,9 @@ impl Targets {
             }
         }
         targets.all_names = targets.list.iter().map(|target| target.name.clone()).collect();
+        if options.composed_id.is_some() && targets.list.remove(0).chosen.is_some() {
+            return Err(ReadError::columns("the ID is given in two ways", "Leave out --map id=COLUMN"));
+        }
         targets.list.retain(|target| target.name == "id" || !options.unfed.contains(&target.name));
         Ok(targets)
     }
@@ -86,11 +91,14 @@ impl Targets {
     pub fn recognises(&self, name: &str) -> bool {
         let key = column_key(name);
         let is_chosen = |chosen: &String| chosen == name || (!key.is_empty() && column_key(chosen) == key);
-        self.list.iter().any(|target| target.key == key || target.chosen.as_ref().is_some_and(is_chosen))
+        self.composed_id.iter().flat_map(ComposedId::parts).any(is_chosen) || self.list.iter().any(|target| target.key == key || target.chosen.as_ref().is_some_and(is_chosen))
     }
 
     /// Checks that one of the columns holds the ID.
     pub fn require_id(&self, names: &[Text]) -> Result<(), ReadError> {
+        if let Some(composed) = &self.composed_id {
+            return composed.require(names);
+        }
         if self.list[0].chosen.is_some() {
             return require(&self.list[0], names);
         }
@@ -98,7 +106,7 @@ impl Targets {
             return Ok(());
         }
         let cause = format!("no column is named `id`; the columns are {}", quoted(names));
-        Err(ReadError::columns(cause, "Name the one that identifies each entity with --id COLUMN"))
+        Err(ReadError::columns(cause, "Name the one that identifies each entity with --id COLUMN. If none does, pass --id-from-row"))
     }
 
     /// Checks that every column that the user named is there.

@@ -49,6 +49,8 @@ const COUNTED: [&str; 6] = ["row", "rows", "record", "records", "results", "item
 pub(super) struct RowShapes {
     /// The column of IDs. It is the first, unless the reader sets another.
     pub id_column: usize,
+    /// No column is known to be filled in every row of data.
+    pub has_no_ids: bool,
     rows: u64,
     ids_with_a_space: u64,
     ids_with_a_digit: u64,
@@ -61,7 +63,7 @@ impl RowShapes {
     pub fn note(&mut self, row: &TableRow) {
         let id = row.cell(self.id_column).trim();
         self.has_gaps |= row.follows_gap && self.rows > 0;
-        if !id.is_empty() {
+        if !id.is_empty() || self.has_no_ids {
             self.rows += 1;
             self.ids_with_a_space += u64::from(id.contains(char::is_whitespace));
             self.ids_with_a_digit += u64::from(has_digit(id));
@@ -90,6 +92,11 @@ impl RowShapes {
         }
         let words = label.trim_start_matches(['(', '#', '-', ' ']).to_lowercase();
         let has_only_figures = row.names().skip(column + 1).all(is_figure);
+        if self.has_no_ids {
+            // `,,555-0101` and `Ada Lovelace,,` may well be data, so only the wording or a gap shows a footer.
+            let is_total = has_only_figures && TOTALS.contains(&words.trim_end_matches(':'));
+            return is_total && filled > 1 || filled < columns && (is_apart && filled == 1 || is_worded_as_note(&words));
+        }
         if has_id {
             // This row has something that could be an ID, so it takes a stronger sign. `Total,,7` may be a
             // company called Total with the ID 7, and `Acme Ltd,,` is a real row if other IDs have spaces

@@ -41,7 +41,7 @@ impl ItemReader {
             let id = options.id_column.as_ref().or(wanted.first());
             let column =
                 id.and_then(|id| names.iter().position(|name| normalized_name(name) == normalized_name(id)));
-            table.set_id_column(column.unwrap_or(0));
+            table.set_id_column(options.composed_id.is_none().then(|| column.unwrap_or(0)));
         }
         Ok(Self { contents, names, wanted: wanted.into(), nulls: options.nulls.clone(), line: 0 })
     }

@@ -7,6 +7,7 @@ use crosstie_model::{Field, FieldType, Limits, Raw, RawEntity, Text};
 use super::{
     Limit, ReadError,
     columns::{Pair, Targets},
+    composed_id::IdColumns,
     ids::marks_a_log,
     json,
     names::{DIRECTIVES, normalized_name},
@@ -53,6 +54,7 @@ enum SlotSource {
     /// A list or a group in one column, as JSON.
     Nested(usize, Box<Field>),
     Members(Vec<Slot>),
+    Id(IdColumns),
     /// Tells the hub that its group changes only the members that it names.
     Merge,
 }
@@ -96,6 +98,18 @@ impl Layout {
         self.slots.iter().any(|slot| marks_a_log(&slot.name))
     }
 
+    pub fn compose_id(&mut self, columns: IdColumns) {
+        self.slots.insert(0, Slot { name: "id".into(), source: SlotSource::Id(columns) });
+    }
+
+    /// The columns that hold the ID, or its parts.
+    pub fn id_columns(&self) -> Vec<usize> {
+        match self.slots.first() {
+            Some(Slot { source: SlotSource::Id(columns), .. }) => columns.parts().collect(),
+            _ => self.id_column().into_iter().collect(),
+        }
+    }
+
     /// Passes a column through under its own name.
     pub fn keep(&mut self, name: Text, column: usize) {
         self.slots.push(Slot { name, source: SlotSource::Plain(column) });
@@ -136,6 +150,7 @@ impl Layout {
                     }
                     raw
                 }
+                SlotSource::Id(columns) => columns.id(value)?,
                 SlotSource::Merge => Raw::Text("merge".into()),
                 SlotSource::Members(slots) => match self.members(slots, depth + 1, value, unknown)? {
                     group if group.iter().all(|(_, member)| member.is_blank()) => Raw::Null,

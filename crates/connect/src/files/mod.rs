@@ -7,6 +7,7 @@
 
 mod body;
 mod columns;
+mod composed_id;
 mod contents;
 mod decode;
 mod delimited;
@@ -32,6 +33,7 @@ mod table;
 mod texts;
 
 pub use body::{BodyFormat, read_body};
+pub use composed_id::ComposedId;
 pub use error::{Limit, ReadError, ReadErrorKind};
 pub(crate) use export::cell;
 pub use export::unescape_formula;

@@ -4,7 +4,7 @@ use std::{path::Path, str::FromStr};
 
 use crosstie_model::{DecimalSeparator, Limits, Source};
 
-use super::Repeats;
+use super::{ComposedId, Repeats};
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
@@ -12,6 +12,8 @@ pub struct ReadOptions {
     pub format: Option<Format>,
     /// Without it, the column named `id` is used.
     pub id_column: Option<String>,
+    /// It takes the place of `id_column`.
+    pub composed_id: Option<ComposedId>,
     pub mappings: Vec<ColumnMapping>,
     /// Fields that no column feeds, not even one of their name.
     pub unfed: Vec<String>,

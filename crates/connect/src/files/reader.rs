@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::{
     Input, Progress, ReadError, ReadOptions, Repeats,
     columns::Targets,
+    composed_id::IdColumns,
     contents::Contents,
     ids::{SeenIds, repeat_reason, rounded_id_reason},
     json::{self, Object, Objects},
@@ -59,7 +60,7 @@ impl EntityReader {
         let entries = match Contents::open(input, options, &|name| planner.targets.recognises(name))? {
             Contents::Table(mut table) => {
                 let layout = planner.plan_table(table.names()).map_err(|error| table.at_header(error))?;
-                table.set_id_column(layout.id_column().unwrap_or(0));
+                table.set_id_column(layout.id_column());
                 Entries::Rows(table, layout)
             }
             Contents::Objects(objects) => Entries::Objects(KeyedObjects::open(objects, &mut planner)?),
@@ -177,7 +178,7 @@ impl EntityReader {
     fn fault_of_id(&mut self, entity: &RawEntity, line: u64) -> Option<String> {
         let id = entity.id()?;
         let rounded = match &self.entries {
-            Entries::Rows(table, layout) => table.rounded_id(layout.id_column()?),
+            Entries::Rows(table, layout) => layout.id_columns().into_iter().find_map(|column| table.rounded_id(column)),
             Entries::Objects(_) => rounded_id_reason(id, line),
         };
         rounded.or_else(|| {
@@ -227,10 +228,12 @@ impl Planner {
             .targets
             .iter()
             .filter(|target| target.field.is_some() && pairs.iter().all(|(fed, _)| fed.name != target.name));
+        let id_columns = self.targets.composed_id.as_ref().map(|composed| composed.columns(names));
+        let is_part = |column| id_columns.iter().flat_map(IdColumns::parts).any(|part| part == column);
         let hinted = if self.known_keys.is_empty() { HINTED_COLUMNS } else { 0 };
         let unfed: Vec<_> = unfed.map(|target| target.name.as_str()).collect();
         for (column, name) in names.iter().enumerate() {
-            if !pairs.iter().any(|&(_, used)| used == column) {
+            if !is_part(column) && !pairs.iter().any(|&(_, used)| used == column) {
                 self.skipped.add(name);
                 if self.near_miss.is_none() && column < hinted {
                     self.near_miss = nearest(name, unfed.iter().copied())
@@ -240,7 +243,9 @@ impl Planner {
                 self.known_keys.push(name.clone());
             }
         }
-        Ok(Layout::new(&self.targets, &pairs, self.options.limits))
+        let mut layout = Layout::new(&self.targets, &pairs, self.options.limits);
+        id_columns.into_iter().for_each(|columns| layout.compose_id(columns));
+        Ok(layout)
     }
 }
 

@@ -132,9 +132,11 @@ impl<'a> Table<'a> {
         &self.names
     }
 
-    /// Names the column of IDs, which helps to tell notes from rows of data.
-    pub fn set_id_column(&mut self, column: usize) {
-        self.shapes.iter_mut().for_each(|shapes| shapes.id_column = column);
+    /// Names the column of IDs, if there is one, which helps to tell notes from rows of data.
+    pub fn set_id_column(&mut self, column: Option<usize>) {
+        if let Some(shapes) = &mut self.shapes {
+            (shapes.id_column, shapes.has_no_ids) = (column.unwrap_or(0), column.is_none());
+        }
     }
 
     pub fn has_semicolons(&self) -> bool {

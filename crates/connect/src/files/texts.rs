@@ -3,7 +3,7 @@
 use crosstie_model::{Raw, Text};
 use foldhash::HashMap;
 
-use super::{Input, ItemReader, Limit, ReadError, ReadOptions, names::normalized_name};
+use super::{ComposedId, Input, ItemReader, Limit, ReadError, ReadOptions, names::normalized_name};
 
 const MAX_COLUMNS: usize = 1000;
 
@@ -20,8 +20,9 @@ pub struct TextTable {
 impl TextTable {
     pub fn read(input: Input, options: &ReadOptions) -> Result<Self, ReadError> {
         let id_column = options.id_column.clone().unwrap_or("id".into());
+        let wanted = options.composed_id.as_ref().map_or(std::slice::from_ref(&id_column), ComposedId::parts);
         let mut reader =
-            ItemReader::open(input, std::slice::from_ref(&id_column), options).map_err(|mut error| {
+            ItemReader::open(input, wanted, options).map_err(|mut error| {
                 if error.cause.starts_with("there is no column") {
                     error.remedy = format!("Name the column of IDs with --id. {}", error.remedy);
                 }
@@ -31,10 +32,15 @@ impl TextTable {
         while let Some(item) = reader.read_raw()? {
             let (line, mut row) = (reader.line(), Vec::with_capacity(table.columns.len()));
             let missing = || {
-                ReadError::columns(format!("this row has no `{id_column}`"), "Give it one, or remove the row")
+                ReadError::columns(format!("this row has no `{}`", wanted.join("`, `")), "Give it one, or remove the row")
                     .at(line)
             };
-            let id: Text = item.get(&id_column).and_then(Raw::as_id).ok_or_else(missing)?.into();
+            let composed = options.composed_id.as_ref().map(|composed| {
+                let names: Vec<_> = item.0.iter().map(|(name, _)| name.clone()).collect();
+                composed.columns(&names).id(&|column| Ok(item.0[column].1.clone()))
+            });
+            let composed = composed.transpose()?;
+            let id: Text = composed.as_ref().or(item.get(&id_column)).and_then(Raw::as_id).ok_or_else(missing)?.into();
             if id.len() > options.limits.id_bytes {
                 return Err(ReadError::over(
                     Limit::IdBytes,
@@ -45,6 +51,10 @@ impl TextTable {
                 .at(line));
             }
             if let Some(earlier) = lines.insert(id.clone(), line) {
+                // Two rows with one digest are the same row.
+                if options.composed_id == Some(ComposedId::Row) {
+                    continue;
+                }
                 let cause = format!("the ID `{:.80}` is also that of line {earlier}", id.as_str());
                 return Err(ReadError::columns(
                     cause,
@@ -52,7 +62,7 @@ impl TextTable {
                 )
                 .at(line));
             }
-            for (name, value) in item.0.iter().filter(|(name, _)| name.as_str() != id_column) {
+            for (name, value) in item.0.iter().filter(|(name, _)| wanted.iter().all(|id| name.as_str() != id)) {
                 table.spread(&mut indexes, &mut row, name, value);
             }
             if table.columns.len() > MAX_COLUMNS {

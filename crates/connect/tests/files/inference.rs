@@ -11,11 +11,12 @@ fn infer_with(files: &[(&str, &str)], options: &ReadOptions) -> Inferred {
     }
     let inferred = infer_model(&paths, options).unwrap();
     let model = model(&inferred.model);
-    for load in inferred.loads.iter().filter(|load| load.id_column.is_some()) {
+    for load in &inferred.loads {
         let domain = model.domain_named(&load.domain).unwrap();
         let locale = &domain.source_named(&load.source).unwrap().locale;
         let options = ReadOptions {
             id_column: load.id_column.clone(),
+            composed_id: load.composed_id.clone(),
             mappings: load.mappings.clone(),
             source: domain.source_named(&load.source).cloned(),
             ..options.clone()
@@ -146,6 +147,7 @@ fn a_doubtful_id_is_reported() {
         [None, Some("id")]
     );
     assert!(inferred.warnings[0].contains("No column") && inferred.warnings[1].contains("repeats"));
+    assert!(inferred.loads[0].command().ends_with("a.csv --id-from-row"));
 }
 
 #[test]

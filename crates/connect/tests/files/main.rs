@@ -1,5 +1,6 @@
 mod bodies;
 mod columns;
+mod composed_ids;
 mod delimited;
 mod export;
 mod inference;

@@ -35,8 +35,10 @@ impl Dedupe {
     pub fn run(self, global: &GlobalOptions) -> Result<()> {
         self.results.check(self.files.iter())?;
         let options: ReadOptions = self.reading.into();
-        let second =
-            ReadOptions { id_column: self.second_id.or(options.id_column.clone()), ..options.clone() };
+        let second = match self.second_id {
+            Some(column) => ReadOptions { id_column: Some(column), composed_id: None, ..options.clone() },
+            None => options.clone(),
+        };
         let read = |(file, options): (&PathBuf, ReadOptions)| {
             let table = Input::open(file)
                 .and_then(|input| TextTable::read(input, &options))

@@ -12,7 +12,7 @@ mod yaml;
 
 use std::path::{Path, PathBuf};
 
-use super::{ColumnMapping, ReadError, ReadOptions};
+use super::{ColumnMapping, ComposedId, ReadError, ReadOptions};
 use naming::UniqueNames;
 use sample::Sample;
 
@@ -35,8 +35,9 @@ pub struct Load {
     pub path: PathBuf,
     pub domain: String,
     pub source: String,
-    /// This is `None` if no column can serve as the ID, and a warning then says so.
+    /// This is `None` if no one column is the ID, and `composed_id` then says what is.
     pub id_column: Option<String>,
+    pub composed_id: Option<ComposedId>,
     /// The `--map` options, for the columns that would not find their fields by name.
     pub mappings: Vec<ColumnMapping>,
     /// The options with which the sample was read.
@@ -47,10 +48,8 @@ impl Load {
     /// The command that loads the file, quoted for a shell.
     pub fn command(&self) -> String {
         let mut words = vec![self.domain.clone(), self.source.clone(), self.path.display().to_string()];
-        match &self.id_column {
-            Some(column) if column == "id" => {}
-            column => words.extend(["--id".into(), column.clone().unwrap_or_else(|| "COLUMN".into())]),
-        }
+        words.extend(self.id_column.iter().filter(|column| *column != "id").flat_map(|column| ["--id".into(), column.clone()]));
+        words.extend(self.composed_id.iter().flat_map(ComposedId::flags));
         for ColumnMapping { field, column } in &self.mappings {
             words.extend(["--map".into(), format!("{field}={column}")]);
         }
@@ -87,6 +86,6 @@ pub fn infer_model(paths: &[impl AsRef<Path>], options: &ReadOptions) -> Result<
         let sample = Sample::read(path, domains.claim(domain), options);
         samples.push(sample.map_err(|error| SampleError { path: path.into(), error })?);
     }
-    let ids: Vec<_> = samples.iter().map(|sample| keys::choose_id(sample, &samples)).collect();
-    Ok(yaml::write(&samples, &ids, &options.flags()))
+    let choose = |sample| keys::choose_id(sample, &samples).filter(|_| options.composed_id.is_none());
+    Ok(yaml::write(&samples, &Vec::from_iter(samples.iter().map(choose)), options))
 }

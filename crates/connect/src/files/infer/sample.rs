@@ -10,6 +10,7 @@ use super::{
     profile::{MAX_COLUMNS, Profile, Profiles, is_directive},
 };
 use crate::files::{
+    ComposedId,
     Input, ReadError, ReadOptions,
     contents::Contents,
     json,
@@ -51,8 +52,9 @@ impl Sample {
             room: MAX_COLUMNS,
         };
         match Contents::open(Input::open(path)?, options, &|_| false)? {
-            Contents::Table(table) => {
+            Contents::Table(mut table) => {
                 sample.has_semicolons = table.has_semicolons();
+                options.composed_id.iter().for_each(|_| table.set_id_column(None));
                 sample.read_table(table, &options.nulls)?;
             }
             Contents::Objects(mut objects) => {
@@ -67,6 +69,7 @@ impl Sample {
                 "Give a file that holds at least one entity",
             ));
         }
+        options.composed_id.iter().flat_map(ComposedId::parts).try_for_each(|part| sample.named(part).map(drop))?;
         sample.chosen_id = options.id_column.as_deref().map(|name| sample.named(name)).transpose()?;
         Ok(sample)
     }

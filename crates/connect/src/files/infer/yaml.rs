@@ -15,7 +15,7 @@ use super::{
     scalar::Scalar,
 };
 use crate::{files::{
-    ColumnMapping,
+    ColumnMapping, ComposedId, ReadOptions,
     names::{counted, normalized_name},
 }, yaml::{self, comment, indented, section}};
 
@@ -24,13 +24,13 @@ const PREAMBLE: &str = "\
 # see what would change with `crosstie plan`, and deploy it with `crosstie apply`.
 domains:";
 
-pub(super) fn write(samples: &[Sample], ids: &[Option<SampleColumn>], flags: &[String]) -> Inferred {
+pub(super) fn write(samples: &[Sample], ids: &[Option<SampleColumn>], options: &ReadOptions) -> Inferred {
     let (mut blocks, mut loads, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     for (sample, id) in samples.iter().zip(ids) {
         let mut writer = DomainWriter {
             sample,
             ids,
-            flags,
+            options,
             date_format: None,
             decimal_separator: None,
             warnings: sample.warnings.clone(),
@@ -47,7 +47,7 @@ pub(super) fn write(samples: &[Sample], ids: &[Option<SampleColumn>], flags: &[S
 struct DomainWriter<'a> {
     sample: &'a Sample,
     ids: &'a [Option<SampleColumn<'a>>],
-    flags: &'a [String],
+    options: &'a ReadOptions,
     /// The format of the first column that needs one. A source has only one for all its columns.
     date_format: Option<&'static str>,
     decimal_separator: Option<char>,
@@ -84,7 +84,8 @@ impl DomainWriter<'_> {
             source: SOURCE.into(),
             id_column: id.map(|id| id.name.to_string()),
             mappings,
-            flags: self.flags.into(),
+            composed_id: id.is_none().then(|| self.options.composed_id.clone().unwrap_or(ComposedId::Row)),
+            flags: self.options.flags(),
         };
         let mut body = section("fields:", fields);
         if rules.is_empty() {
@@ -112,9 +113,12 @@ impl DomainWriter<'_> {
 
     fn warn_of_gaps(&mut self, id: Option<&Profile>) {
         match id {
-            None => self
-                .warnings
-                .push("No column has a different value in every row. Add one to serve as the ID.".into()),
+            None if self.options.composed_id.is_some() => {}
+            None => self.warnings.push(
+                "No column has a different value in every row, so each row's ID is a digest of its values, and an edited row \
+                 is a new entity. If several columns together identify a row, pass --id for each."
+                    .into(),
+            ),
             Some(id) if id.values.has_repeats => self.warnings.push(format!(
                 "The ID column `{}` repeats values. A later row updates the earlier one with its ID.",
                 id.name
