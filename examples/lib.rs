@@ -1,4 +1,4 @@
-//! The files that `crosstie demo` plays. They are a crate so that they go wherever the program is packaged.
+//! The files that `crosstie demo` and `crosstie samples` use. They are a crate so that they go wherever the program is packaged.
 
 pub struct File {
     pub name: &'static str,
@@ -18,4 +18,8 @@ pub mod crm_erp {
 pub mod wholesale {
     files!("wholesale": MODEL = "crosstie.yaml", PUBLISHER = "companies.yaml", LEADS = "fair.csv");
     files!("wholesale": MONDAY = "monday.sql", TUESDAY = "tuesday.sql");
+}
+
+pub mod samples {
+    files!("samples": CRM = "crm.sql", ERP = "erp.sql");
 }

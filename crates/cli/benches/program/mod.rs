@@ -28,15 +28,16 @@ pub fn command(folder: &Path, line: &str) -> Command {
 
 pub fn run(folder: &Path, line: &str) -> Result<Timed> {
     let (start, mut peak_mebibytes) = (Instant::now(), 0);
-    let mut process =
-        command(folder, line).arg("--json").stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    // A long result would fill a pipe, which nobody reads until the program has ended.
+    let printed = tempfile::NamedTempFile::new()?;
+    let mut process = command(folder, line).arg("--json").stdout(printed.reopen()?).stderr(Stdio::null()).spawn()?;
     while process.try_wait()?.is_none() {
         peak_mebibytes = peak_of(process.id()).unwrap_or(peak_mebibytes);
         sleep(Duration::from_millis(5));
     }
-    let (seconds, output) = (start.elapsed().as_secs_f64(), process.wait_with_output()?);
-    ensure!(output.status.success(), "{line}: {output:?}");
-    Ok(Timed { seconds, peak_mebibytes, result: serde_json::from_slice(&output.stdout)? })
+    let (seconds, output) = (start.elapsed().as_secs_f64(), fs::read_to_string(printed)?);
+    ensure!(process.wait()?.success(), "{line}: {output}");
+    Ok(Timed { seconds, peak_mebibytes, result: serde_json::from_str(&output)? })
 }
 
 /// In MiB. Only Linux says.

@@ -20,6 +20,7 @@ mod matching;
 mod model;
 mod quarantine;
 mod records;
+mod samples;
 mod serve;
 mod staging;
 mod status;
@@ -50,6 +51,7 @@ use self::{
     matching::{Dedupe, Learn},
     quarantine::Quarantine,
     records::Records,
+    samples::Samples,
     serve::Serve,
     staging::Staging,
     subscriptions::{Events, Subscriptions},
@@ -71,6 +73,9 @@ pub struct Arguments {
 pub enum Command {
     /// Try Crosstie on a sample CRM and ERP in a temporary folder, then serve the console
     Demo(Demo),
+    /// Make two small databases to try `init --connect` on, and look into them
+    #[command(subcommand)]
+    Samples(Samples),
     /// Write a first model to crosstie.yaml, from live databases or from sample files
     Init(Init),
     /// Convert Boomi DataHub's model XML to a crosstie.yaml, and list what could not be converted
@@ -202,6 +207,7 @@ pub enum Command {
 pub fn run(command: Command, global: &GlobalOptions) -> Result<()> {
     match command {
         Command::Demo(demo) => demo.run(global),
+        Command::Samples(command) => command.run(global),
         Command::Init(init) => init.run(global),
         Command::ImportDatahub(import) => import.run(global),
         Command::Plan { file } => {

@@ -7,6 +7,7 @@ mod commands;
 mod console;
 mod datahub;
 mod flows;
+mod init;
 mod limits;
 mod manual;
 mod matching;

@@ -1,0 +1,6 @@
+//! `init --connect`, on real databases of all three kinds.
+
+mod matching;
+mod refusals;
+mod schemas;
+mod system;
