@@ -32,10 +32,19 @@ fn blocks(page: &str) -> Vec<(String, String)> {
     fence.captures_iter(page).map(block).collect()
 }
 
+/// Returns standard output.
+#[track_caller]
+fn run_script(project: &Project, script: &str) -> String {
+    let program = Path::new(env!("CARGO_BIN_EXE_crosstie")).parent().unwrap();
+    let mut shell = project.program("/bin/sh", ["-ec", script]);
+    let output = shell.env("PATH", format!("{}:/usr/bin:/bin", program.display())).output().unwrap();
+    assert!(output.status.success(), "{script}{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
 /// Runs a page's commands in order. A block of text after some has lines that start lines of their output.
 #[track_caller]
 fn follow(project: &Project, page: &str) {
-    let program = Path::new(env!("CARGO_BIN_EXE_crosstie")).parent().unwrap();
     let without_tags =
         |text: &str| Regex::new(r"\b[b-z&&[^eiouy]]{5}-").unwrap().replace_all(text, "tag-").into_owned();
     let mut printed = String::new();
@@ -44,13 +53,7 @@ fn follow(project: &Project, page: &str) {
             "sh" if text == "crosstie serve\n" => {
                 assert_eq!(project.serve().client.ok("GET /health", "")["status"], "ok")
             }
-            "sh" => {
-                let mut shell = project.program("/bin/sh", ["-ec", &text]);
-                let output =
-                    shell.env("PATH", format!("{}:/usr/bin:/bin", program.display())).output().unwrap();
-                assert!(output.status.success(), "{text}{}", String::from_utf8_lossy(&output.stderr));
-                printed = without_tags(&String::from_utf8(output.stdout).unwrap());
-            }
+            "sh" => printed = without_tags(&run_script(project, &text)),
             _ => {
                 for expected in without_tags(&text).lines() {
                     assert!(
@@ -67,6 +70,13 @@ fn follow(project: &Project, page: &str) {
 #[test]
 fn the_tutorial_goes_as_it_says() {
     follow(&Project::empty(), "docs/start/tutorial.md");
+}
+
+#[test]
+fn the_first_example_of_the_readme_runs() {
+    let (project, readme) = (Project::empty(), fs::read_to_string(root().join("README.md")).unwrap());
+    let (_, script) = blocks(&readme).into_iter().find(|(_, text)| text.contains("crosstie init")).unwrap();
+    assert_says(&run_script(&project, &script), &["matched by email", "erp-contacts"]);
 }
 
 #[test]
