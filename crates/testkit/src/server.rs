@@ -120,18 +120,21 @@ impl Server {
 
     /// Runs a script in the database with this URL, through the server's own client.
     pub fn execute_in(&self, url: &str, script: &str) {
-        let database = url.rsplit('/').next();
-        run(self.programs.execute(&self.folder, self.port, database, script))
-            .unwrap_or_else(|fault| panic!("{fault}"));
+        self.printed_by(url, script);
     }
 
     /// Runs a query in the database with this URL. Each row has its cells between bars, and null is blank.
     pub fn rows_in(&self, url: &str, query: &str) -> Vec<String> {
-        let printed = run(self.programs.execute(&self.folder, self.port, url.rsplit('/').next(), query));
         let cells = |line: &str| {
             Vec::from_iter(line.split('\t').map(|cell| if cell == "NULL" { "" } else { cell })).join("|")
         };
-        printed.unwrap_or_else(|fault| panic!("{fault}")).lines().map(cells).collect()
+        self.printed_by(url, query).lines().map(cells).collect()
+    }
+
+    /// What the server's client prints for a query: a line for each row, with tabs between cells, and `NULL`.
+    pub fn printed_by(&self, url: &str, query: &str) -> String {
+        run(self.programs.execute(&self.folder, self.port, url.rsplit('/').next(), query))
+            .unwrap_or_else(|fault| panic!("{fault}"))
     }
 
     fn execute(&self, sql: &str) -> Result<(), String> {

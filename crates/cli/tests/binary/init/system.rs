@@ -94,7 +94,7 @@ impl System {
             ValueRef::Text(text) | ValueRef::Blob(text) => String::from_utf8_lossy(text).into_owned(),
         };
         let mut rows: Vec<String> = match &self.place {
-            Place::Server(server) => server.rows_in(&self.url, &self.spelt(query)),
+            Place::Server(server) => server.printed_by(&self.url, &self.spelt(query)).lines().map(|line| line.replace('\t', "|")).collect(),
             Place::File(file) => {
                 let mut statement = file.prepare(&self.spelt(query)).unwrap();
                 let width = statement.column_count();
