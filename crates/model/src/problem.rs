@@ -42,6 +42,23 @@ impl ModelProblem {
     }
 }
 
+/// One text for each different warning. Twenty flows that draw the same one would otherwise bury the others.
+pub(crate) fn without_repeats(warnings: &[ModelProblem]) -> Vec<String> {
+    let mut alike: Vec<(&ModelProblem, Vec<&str>)> = Vec::new();
+    for warning in warnings {
+        let is_alike = |first: &ModelProblem| (&first.message, &first.remedy) == (&warning.message, &warning.remedy);
+        match alike.iter_mut().find(|(first, _)| is_alike(first)) {
+            Some((_, others)) => others.push(&warning.path),
+            None => alike.push((warning, Vec::new())),
+        }
+    }
+    let text = |(first, others): (&ModelProblem, Vec<&str>)| match others.is_empty() {
+        true => first.to_string(),
+        false => format!("{first} The same goes for {}.", others.join(", ")),
+    };
+    alike.into_iter().map(text).collect()
+}
+
 impl fmt::Display for ModelProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "line {}, column {}: {}. {}", self.line, self.column, self.headline(), self.remedy)

@@ -48,16 +48,22 @@ pub(super) fn flow(
         let Some(&side) = sides.iter().find(|side| side.at == at) else { continue };
         let mapping = mapping(layout, side, &sides, (draft, field));
         let has_gaps = |other: &&Side| other.sampled().1.filled < other.table.sample.rows;
-        let is_refused = side.column().is_required() && !mapping.defaults_to_blank && !mapping.is_read_only;
-        warnings.extend(sides.iter().find(has_gaps).filter(|other| is_refused && other.at != at).map(|other| {
-            format!("{} takes no null, and {} is empty in some rows. Those rows will be refused.", side.title(layout), other.title(layout))
-        }));
+        let is_strict = side.column().not_null && !mapping.defaults_to_blank && !mapping.is_read_only;
+        if let Some(other) = sides.iter().filter(|other| is_strict && other.at != at).find(has_gaps) {
+            let fate = if side.column().is_required() { "be refused" } else { "get its default on both sides" };
+            let (own, other) = (side.title(layout), other.title(layout));
+            warnings.push(format!("{own} takes no null, and {other} is empty in some rows. Those rows will {fate}."));
+        }
+        // An insert leaves out an empty field. The column's default would take its place, and would then be
+        // carried back as an edit.
+        let defaulted = side.columns().filter(|column| !column.not_null && column.origin != Origin::Given);
+        flow.on_create.extend(defaulted.filter(|_| !mapping.is_read_only).map(|column| (column.name.clone(), Json::Null)));
         written.extend(side.slot.columns.iter().filter(|_| !mapping.is_read_only));
         flow.mappings.push(mapping);
     }
     if let Access::ReadOnly(reason) = &table.access {
         warnings.push(format!("{title} is only read, because {reason}."));
-        return Flow { writes: Writes::Nothing, ..flow };
+        return Flow { writes: Writes::Nothing, on_create: Vec::new(), ..flow };
     }
     let unfilled = (0..table.columns.len()).filter(|column| table.columns[*column].is_required() && !written.contains(column));
     let mut choices = Vec::new();

@@ -166,7 +166,7 @@ impl Search<'_, '_> {
         }
         let mut usable = self.fields(|role| role <= Role::Other);
         usable.retain(|&field| self.role(field) == Role::Parent || self.rows.overlaps(field));
-        usable.sort_by_key(|&field| self.role(field) > Role::Parent);
+        usable.sort_by_cached_key(|&field| (self.role(field) > Role::Parent, self.role(field) != Role::Parent && self.rows.has_empty(field)));
         let firsts = usable.iter().filter(|&&field| !matches!(self.role(field), Role::Parent | Role::Other));
         for first in firsts.copied().take(FIRST_FIELDS).collect::<Vec<_>>() {
             let mut others: Vec<_> = usable.iter().copied().filter(|&field| field != first).collect();
@@ -183,7 +183,9 @@ impl Search<'_, '_> {
 
     /// Adds fields in their order, for as long as that tells more rows apart.
     fn combination(&self, first: usize, others: &[usize]) -> Vec<Term> {
-        let (mut terms, mut repeats) = (vec![Term::on(first)], usize::MAX);
+        let mut terms = vec![Term::on(first)];
+        // A field that is unique by itself has been tried alone already.
+        let mut repeats = self.rows.repeats(&terms).max(1);
         for &field in others {
             if repeats == 0 || terms.len() == MAX_TERMS {
                 break;
@@ -246,11 +248,14 @@ impl Search<'_, '_> {
     /// Adds fields in which all of the pairs agree, so that the rule matches the same rows and fewer future ones.
     fn lengthen(&self, terms: &mut Vec<Term>, pairs: &[Pair], length: usize) {
         let mut fields = self.fields(|role| role <= Role::Other && role != Role::Parent);
-        fields.sort_by_key(|&field| (self.role(field) > Role::Reference, pairs.is_empty() && self.rows.has_empty(field)));
-        fields.retain(|&field| terms.iter().all(|term| term.field != field));
-        let agreed = fields.into_iter().filter(|&field| pairs.iter().all(|&pair| self.rows.agree(field, pair) == Some(true)));
-        let added: Vec<_> = agreed.take(length.saturating_sub(terms.len())).map(Term::on).collect();
-        terms.extend(added);
+        let is_agreed = |field| pairs.iter().all(|&pair| self.rows.agree(field, pair) == Some(true));
+        fields.retain(|&field| terms.len() < length && terms.iter().all(|term| term.field != field) && is_agreed(field));
+        // Beside an invoice's customer, its total tells more than its address, which follows from the customer.
+        fields.sort_by_cached_key(|&field| {
+            let repeats = self.rows.repeats(&[terms[0], Term::on(field)]);
+            (self.rows.has_empty(field), repeats, self.role(field) > Role::Reference)
+        });
+        terms.extend(fields.into_iter().take(length.saturating_sub(terms.len())).map(Term::on));
     }
 
     /// Links the pairs, or returns false if they cannot all be right.

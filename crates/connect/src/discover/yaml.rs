@@ -10,14 +10,14 @@ use crate::yaml::{comment, indented, scalar, section};
 
 const WIDTH: usize = 110;
 const PREAMBLE: &str = "\
-    A Crosstie model, written by `crosstie init` from the databases below. Comments mark what was guessed. \
-    Read it over, deploy it with `crosstie apply`, and see what would be written with `crosstie sync --dry-run`.";
-const PRECEDENCE: &str = "\
-    Where the databases disagree about a thing that both have, the source that its domain lists first wins, \
-    and the other value is kept as a conflict. `missing: delete` carries deletes across.";
+A Crosstie model, written by `crosstie init` from the databases below. Comments mark what was guessed.
+Read it over, run `crosstie apply`, and see what would be written with `crosstie sync --dry-run`.
+
+Where the databases disagree about a thing that both have, the source that its domain lists first wins,
+and the other value is kept as a conflict. `missing: delete` carries deletes across.";
 
 pub(super) fn write(proposal: &Proposal, connections: &[(&str, &str)], exports: &[Export]) -> String {
-    let mut lines = [paragraph(PREAMBLE), paragraph(PRECEDENCE)].concat();
+    let mut lines = Vec::from_iter(PREAMBLE.lines().map(comment));
     for Export { variable, holds } in exports {
         lines.extend(paragraph(&format!("Set the environment variable {variable} to {holds} wherever Crosstie runs.")));
     }
@@ -114,13 +114,14 @@ fn flow(name: &str, domain: &Domain, flow: &Flow) -> Vec<String> {
         other => format!("{}: {other}", scalar(column)),
     };
     let constants = Vec::from_iter(flow.on_create.iter().map(constant)).join(", ");
-    let has_bytes = domain.fields.iter().any(|field| field.kind == FieldKind::Bytes);
+    let holds_bytes = |own: &&Mapping| domain.fields.iter().any(|field| field.name == own.field && field.kind == FieldKind::Bytes);
+    let binary: Vec<_> = flow.mappings.iter().filter(holds_bytes).flat_map(|own| own.columns.clone()).collect();
     let with = [
         Some(format!("connection: {}, table: {}", scalar(&flow.connection), scalar(&flow.table))),
         flow.id.as_ref().map(|id| format!("id: {}", columns(id))),
         flow.new_id.map(|new_id| format!("new_id: {}", if new_id == NewId::Next { "next" } else { "uuid" })),
         flow.key_field.as_ref().map(|column| format!("key_field: {}", scalar(column))),
-        has_bytes.then(|| "bytes: base64".into()),
+        (!binary.is_empty()).then(|| format!("base64: {}", names(&binary))),
         Some("missing: delete".into()),
         (!constants.is_empty()).then(|| format!("on_create: {{{constants}}}")),
     ];

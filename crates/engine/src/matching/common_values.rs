@@ -1,6 +1,6 @@
 //! Finds the values that very many records share, and by which a rule therefore tells nothing apart.
 
-use crosstie_model::{Condition, Domain, FieldPath, Model, RecordId};
+use crosstie_model::{Condition, Domain, FieldPath, Model, RecordId, Value};
 use foldhash::HashMap;
 
 use super::{Values, keys::exact_keys, text_of};
@@ -71,6 +71,7 @@ impl<'c> CommonValueCounter<'c> {
 fn compared(condition: &Condition) -> Option<Vec<&FieldPath>> {
     match condition {
         Condition::Same { against, .. } => Some(vec![against]),
+        Condition::Equals { value: Value::Empty, .. } => None,
         Condition::Equals { .. } => Some(Vec::new()),
         Condition::All(parts) | Condition::Any(parts) => {
             Some(parts.iter().map(compared).collect::<Option<Vec<_>>>()?.concat())

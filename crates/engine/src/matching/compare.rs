@@ -100,8 +100,11 @@ fn same_text(a: &Value, b: &Value) -> bool {
 }
 
 /// Whether a value at the path equals this one. Placeholders count here, since a rule that says `equals: unknown`
-/// means just that.
+/// means just that. The empty value is held where there is nothing to match by.
 pub(super) fn holds_value(side: &dyn Values, path: &FieldPath, value: &Value) -> bool {
+    if value.is_empty() {
+        return side.at(path).is_empty();
+    }
     side.all_at(path).into_iter().any(|held| same_text(held, value))
 }
 

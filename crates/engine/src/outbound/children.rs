@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, Field, Model, RecordId, Reference, ReferenceType, Source, SourceId};
+use crosstie_model::{Domain, Field, Model, RecordId, Reference, ReferenceType, Source, SourceId, Value};
 
 use super::content::ChannelReplica;
 use crate::{
@@ -239,6 +239,24 @@ impl Engine<'_> {
             }
         }
         Ok(sorted_set(ended.into_iter().collect()))
+    }
+
+    /// Whether a flow is to empty this row's reference to an end-dated parent, as the system that deleted the parent
+    /// has done in its own row.
+    ///
+    /// The CRM takes Ana off an account, and deletes the account. Her record keeps the reference, so that restoring
+    /// the account brings it back. But the ERP's foreign key would refuse the delete while her row there names it.
+    pub(super) fn follows_dropped_parent(&mut self, to: ChannelReplica, field: &Field) -> Result<bool, EngineError> {
+        // A reference that came after the delete is pending. It is a user's edit, which the deleter never saw.
+        let Value::Reference(Reference::Record(id)) = to.record.value(field.id) else { return Ok(false) };
+        if field.required || !self.model.has_flow(to.domain, to.replica.source, |flow| flow.reads) {
+            return Ok(false);
+        }
+        let Some(parent) = self.set.survivor(*id)? else { return Ok(false) };
+        let deleter = parent.ended_by.or(parent.stamp.source).filter(|&source| source != to.replica.source);
+        let has_dropped = |replica: &Replica| replica.view().get(field.id).is_some_and(Value::is_empty);
+        Ok(copy_refers_to(self.model, to.record, to.replica, &parent)
+            && to.record.undeleted_replicas().any(|replica| Some(replica.source) == deleter && has_dropped(replica)))
     }
 
     /// Whether the child has lost this end-dated parent in the systems that it came from too, so that the reference

@@ -113,7 +113,7 @@ impl Reader {
             problems.sort_by_key(|problem| (problem.line, problem.column));
         }
         if self.errors.is_empty() {
-            Ok(self.warnings.iter().map(ToString::to_string).collect())
+            Ok(crate::problem::without_repeats(&self.warnings))
         } else {
             Err(ModelErrors(self.errors))
         }

@@ -179,7 +179,15 @@ impl<'a> RuleReader<'a> {
             if case_sensitive {
                 description += " (case-sensitive)";
             }
-            Condition::Same { field, against, case_sensitive }
+            let both_empty = Condition::Equals { field: field.clone(), value: Value::Empty };
+            let same = Condition::Same { field, against, case_sensitive };
+            if self.reader.flag(options, "or_empty").unwrap_or(false) {
+                self.allow_only(options, "or_empty", &["field", "case_sensitive"]);
+                description += " or both without";
+                Condition::Any(vec![same, both_empty])
+            } else {
+                same
+            }
         };
         Some(MatchRule { condition, description })
     }
