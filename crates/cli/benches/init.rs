@@ -20,8 +20,11 @@ fn main() -> Result<()> {
         let scratch = tempfile::tempdir()?;
         let folder = scratch.path();
         for (file, rows) in [("empty.db", 0), ("full.db", rows)] {
-            let numbers = format!("(WITH RECURSIVE s (seq) AS (SELECT 1 UNION ALL SELECT seq + 1 FROM s LIMIT {rows}) SELECT seq FROM s)");
-            Connection::open(folder.join(file))?.execute_batch(&scripts("INTEGER", &numbers).collect::<String>())?;
+            let numbers = format!(
+                "(WITH RECURSIVE s (seq) AS (SELECT 1 UNION ALL SELECT seq + 1 FROM s LIMIT {rows}) SELECT seq FROM s)"
+            );
+            Connection::open(folder.join(file))?
+                .execute_batch(&scripts("INTEGER", &numbers).collect::<String>())?;
         }
         fs::copy(folder.join("full.db"), folder.join("twin.db"))?;
         time(folder, ("SQLite", "sqlite:twin.db"), rows)?;

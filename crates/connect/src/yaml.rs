@@ -22,8 +22,10 @@ pub(crate) fn comment(text: &str) -> String {
 
 /// Quotes a text, unless YAML would take it as it is.
 pub(crate) fn scalar(text: &str) -> String {
-    let is_special = ["null", "true", "false", "yes", "no", "on", "off", "y", "n"].contains(&text.to_lowercase().as_str());
-    let is_word = text.starts_with(char::is_alphabetic) && text.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    let is_special =
+        ["null", "true", "false", "yes", "no", "on", "off", "y", "n"].contains(&text.to_lowercase().as_str());
+    let is_word = text.starts_with(char::is_alphabetic)
+        && text.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
     if is_word && !is_special {
         return text.into();
     }

@@ -46,7 +46,8 @@ impl ModelProblem {
 pub(crate) fn without_repeats(warnings: &[ModelProblem]) -> Vec<String> {
     let mut alike: Vec<(&ModelProblem, Vec<&str>)> = Vec::new();
     for warning in warnings {
-        let is_alike = |first: &ModelProblem| (&first.message, &first.remedy) == (&warning.message, &warning.remedy);
+        let is_alike =
+            |first: &ModelProblem| (&first.message, &first.remedy) == (&warning.message, &warning.remedy);
         match alike.iter_mut().find(|(first, _)| is_alike(first)) {
             Some((_, others)) => others.push(&warning.path),
             None => alike.push((warning, Vec::new())),

@@ -30,7 +30,8 @@ pub fn run(folder: &Path, line: &str) -> Result<Timed> {
     let (start, mut peak_mebibytes) = (Instant::now(), 0);
     // A long result would fill a pipe, which nobody reads until the program has ended.
     let printed = tempfile::NamedTempFile::new()?;
-    let mut process = command(folder, line).arg("--json").stdout(printed.reopen()?).stderr(Stdio::null()).spawn()?;
+    let mut process =
+        command(folder, line).arg("--json").stdout(printed.reopen()?).stderr(Stdio::null()).spawn()?;
     while process.try_wait()?.is_none() {
         peak_mebibytes = peak_of(process.id()).unwrap_or(peak_mebibytes);
         sleep(Duration::from_millis(5));

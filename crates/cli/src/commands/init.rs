@@ -56,9 +56,10 @@ impl Init {
     }
 
     fn read_databases(self, global: &GlobalOptions) -> Result<()> {
-        let databases = self.databases.iter().map(|text| text.parse::<NamedUrl>().map_err(|cause| anyhow!(cause)));
-        let environment =
-            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let databases =
+            self.databases.iter().map(|text| text.parse::<NamedUrl>().map_err(|cause| anyhow!(cause)));
+        let environment = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let options = DiscoveryOptions {
             tables: self.tables,
             read_all: self.read_all,
@@ -69,8 +70,7 @@ impl Init {
         write(&found.model)?;
         found.warnings.iter().for_each(warn);
         let Discovered { domains, left_out, warnings, exports, .. } = &found;
-        let result =
-            json!({"file": MODEL_FILE, "domains": domains, "left_out": left_out, "warnings": warnings, "exports": exports});
+        let result = json!({"file": MODEL_FILE, "domains": domains, "left_out": left_out, "warnings": warnings, "exports": exports});
         global.print(&result, |_| summary(&found))
     }
 }
@@ -84,18 +84,28 @@ fn summary(found: &Discovered) -> Vec<String> {
     let mut lines = Vec::new();
     for domain in &found.domains {
         let rules: Vec<_> = domain.rules.iter().map(|fields| fields.join(" + ")).collect();
-        let matched = if rules.is_empty() { String::new() } else { format!(", matched by {}", rules.join(" or ")) };
+        let matched =
+            if rules.is_empty() { String::new() } else { format!(", matched by {}", rules.join(" or ")) };
         lines.push(format!("{:width$}  {}{matched}", domain.name, domain.tables.join(" = ")));
     }
     lines.extend((!found.left_out.is_empty()).then(|| "Left out:".into()));
-    lines.extend(found.left_out.iter().map(|left_out| format!("  {}: {}.", left_out.names.join(", "), left_out.reason)));
+    lines.extend(
+        found
+            .left_out
+            .iter()
+            .map(|left_out| format!("  {}: {}.", left_out.names.join(", "), left_out.reason)),
+    );
     if found.domains.is_empty() {
-        lines.push(format!("Wrote {MODEL_FILE}, but it keeps no table in step. Write its domains and flows by hand."));
+        lines.push(format!(
+            "Wrote {MODEL_FILE}, but it keeps no table in step. Write its domains and flows by hand."
+        ));
         return lines;
     }
     let domains = counted(found.domains.len() as u64, "domain", "domains");
     lines.push(format!("Wrote {MODEL_FILE}, with {domains}. Read it over, then run:"));
-    lines.extend(found.exports.iter().map(|export| format!("  export {}='...'  # {}", export.variable, export.holds)));
+    lines.extend(
+        found.exports.iter().map(|export| format!("  export {}='...'  # {}", export.variable, export.holds)),
+    );
     lines.extend(["apply", "sync --dry-run", "sync"].map(|command| format!("  crosstie {command}")));
     lines
 }

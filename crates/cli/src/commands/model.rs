@@ -1,9 +1,6 @@
 //! `plan` and `apply`, which deploy the model.
 
-use std::{
-    fs,
-    path::Path,
-};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use crosstie_hub::{Caller, Deploy, Error, Hub, Options, view::Plan};

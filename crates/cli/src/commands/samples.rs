@@ -27,7 +27,9 @@ impl Samples {
     pub fn run(self, global: &GlobalOptions) -> Result<()> {
         match self {
             Self::Create => create(global),
-            Self::Sql { file, statement } => run(global, &file, &statement).context(file.display().to_string()),
+            Self::Sql { file, statement } => {
+                run(global, &file, &statement).context(file.display().to_string())
+            }
         }
     }
 }
@@ -41,9 +43,12 @@ fn create(global: &GlobalOptions) -> Result<()> {
         Connection::open(file).and_then(|database| database.execute_batch(script)).context(file)?;
     }
     global.print(&json!({"files": samples.map(|(file, _)| file)}), |_| {
-        ["Wrote crm.db and erp.db. Next, run:", "  crosstie init --connect crm=sqlite:crm.db --connect erp=sqlite:erp.db"]
-            .map(String::from)
-            .into()
+        [
+            "Wrote crm.db and erp.db. Next, run:",
+            "  crosstie init --connect crm=sqlite:crm.db --connect erp=sqlite:erp.db",
+        ]
+        .map(String::from)
+        .into()
     })
 }
 

@@ -114,7 +114,9 @@ impl From<EntityLimits> for Limits {
 }
 
 impl From<FileOptions> for ReadOptions {
-    fn from(FileOptions { mut id, id_from_row, nulls, encoding, delimiter, sheet, format, limits }: FileOptions) -> Self {
+    fn from(
+        FileOptions { mut id, id_from_row, nulls, encoding, delimiter, sheet, format, limits }: FileOptions,
+    ) -> Self {
         let (id_column, composed_id) = match id.len() {
             0 | 1 => (id.pop(), id_from_row.then_some(ComposedId::Row)),
             _ => (None, Some(ComposedId::Parts(id))),

@@ -44,7 +44,8 @@ impl FromStr for NamedUrl {
         if !url.starts_with("sqlite:") {
             crosstie_pgurl::check_password_is_in_place(url).map_err(|cause| fault(&cause))?;
         }
-        Setting::parse(url).ok_or_else(|| fault("it has a `${` that starts no variable. Write a `$` as %24"))?;
+        Setting::parse(url)
+            .ok_or_else(|| fault("it has a `${` that starts no variable. Write a `$` as %24"))?;
         Ok(Self { name: name.into(), url: url.into() })
     }
 }
@@ -60,8 +61,11 @@ impl NamedUrl {
             };
             environment.iter().filter(fits).map(|(name, _)| name.clone()).min()
         };
-        let (mut address, places) = (Address { url: self.url.clone(), secrets: Vec::new() }, self.secret_places());
-        if let Some(variable) = holding(&self.url, &["URL", "URI", "DSN", "DB"]).filter(|_| !places.is_empty()) {
+        let (mut address, places) =
+            (Address { url: self.url.clone(), secrets: Vec::new() }, self.secret_places());
+        if let Some(variable) =
+            holding(&self.url, &["URL", "URI", "DSN", "DB"]).filter(|_| !places.is_empty())
+        {
             return Address { url: format!("${{{variable}}}"), ..address };
         }
         for (place, option) in places.into_iter().rev() {
@@ -82,7 +86,12 @@ impl NamedUrl {
         address
     }
 
-    fn new_variable(&self, purpose: &str, environment: &[(String, String)], taken: &mut Vec<String>) -> String {
+    fn new_variable(
+        &self,
+        purpose: &str,
+        environment: &[(String, String)],
+        taken: &mut Vec<String>,
+    ) -> String {
         let start = if self.name.starts_with(char::is_alphabetic) { "" } else { "DB_" };
         let wanted = format!("{start}{}_{purpose}", self.name).to_ascii_uppercase();
         let mut variable = wanted.replace(|character| !is_variable_character(character), "_");
@@ -107,8 +116,11 @@ impl NamedUrl {
         for option in url[at..].split('&') {
             if let Some((name, _)) = option.split_once('=') {
                 let decoded = percent_decode_str(name).decode_utf8_lossy().to_lowercase();
-                let is_secret = ["password", "secret", "token", "apikey", "api_key"].map(|end| decoded.ends_with(end));
-                places.extend(is_secret.contains(&true).then(|| (at + name.len() + 1..at + option.len(), Some(name))));
+                let is_secret =
+                    ["password", "secret", "token", "apikey", "api_key"].map(|end| decoded.ends_with(end));
+                places.extend(
+                    is_secret.contains(&true).then(|| (at + name.len() + 1..at + option.len(), Some(name))),
+                );
             }
             at += option.len() + 1;
         }
@@ -127,7 +139,8 @@ mod tests {
     use super::*;
 
     fn address(text: &str, environment: &[(&str, &str)]) -> (String, Vec<String>) {
-        let environment: Vec<_> = environment.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let environment: Vec<_> =
+            environment.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let address = text.parse::<NamedUrl>().unwrap().address(&environment, &mut Vec::new());
         (address.url, address.secrets.into_iter().map(|(_, secret)| secret).collect())
     }
@@ -137,7 +150,8 @@ mod tests {
         assert_eq!(
             address("my-crm=postgres://ada:a%2Fb:c@d@db/crm?sslpassword=k%20&sslmode=require", &[]),
             (
-                "postgres://ada:${MY_CRM_PASSWORD}@db/crm?sslpassword=${MY_CRM_SSLPASSWORD}&sslmode=require".into(),
+                "postgres://ada:${MY_CRM_PASSWORD}@db/crm?sslpassword=${MY_CRM_SSLPASSWORD}&sslmode=require"
+                    .into(),
                 vec!["k%20".into(), "a/b:c@d".into()]
             )
         );
@@ -147,7 +161,10 @@ mod tests {
     fn a_variable_that_is_set_already_is_used() {
         let (given, url) = ("crm=mysql://ada:ada@db/crm", "mysql://ada:ada@db/crm");
         assert_eq!(address(given, &[("DATABASE_URL", url)]), ("${DATABASE_URL}".into(), vec![]));
-        assert_eq!(address(given, &[("USER", "ada"), ("MYSQL_PWD", "ada")]).0, "mysql://ada:${MYSQL_PWD}@db/crm");
+        assert_eq!(
+            address(given, &[("USER", "ada"), ("MYSQL_PWD", "ada")]).0,
+            "mysql://ada:${MYSQL_PWD}@db/crm"
+        );
         assert_eq!(address(given, &[("CRM_PASSWORD", "other")]).0, "mysql://ada:${CRM_PASSWORD_2}@db/crm");
     }
 

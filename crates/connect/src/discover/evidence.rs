@@ -41,10 +41,16 @@ impl Gatherer<'_> {
         let sides: Vec<_> = field.pairing.sides(self.layout, self.group()).collect();
         let total = self.sizes().iter().sum();
         if sides.iter().map(|side| side.table.sample.rows).sum::<usize>() < total {
-            return (Role::None, Attribute { cells: Cells::Values(vec![Digest::EMPTY; total]), is_evidence: false });
+            return (
+                Role::None,
+                Attribute { cells: Cells::Values(vec![Digest::EMPTY; total]), is_evidence: false },
+            );
         }
         let (role, cells) = match field.pairing.target() {
-            None => (role_of(&field.kind, &sides), Cells::Values(sides.iter().flat_map(|side| keys(*side)).collect())),
+            None => (
+                role_of(&field.kind, &sides),
+                Cells::Values(sides.iter().flat_map(|side| keys(*side)).collect()),
+            ),
             Some(target) if target == self.at => (Role::Parent, self.parents(&sides)),
             Some(target) => self.references(target, &sides),
         };
@@ -68,8 +74,12 @@ impl Gatherer<'_> {
     fn references(&self, target: usize, sides: &[Side]) -> (Role, Cells) {
         let (mut role, mut cells) = (Role::Reference, Vec::new());
         for side in sides {
-            let things = self.layout.member_beside(target, side.member).and_then(|target| self.things.get(&target));
-            role = role.max(things.map_or(Role::None, |things| if things.is_some() { role } else { Role::UnreadReference }));
+            let things =
+                self.layout.member_beside(target, side.member).and_then(|target| self.things.get(&target));
+            role =
+                role.max(things.map_or(Role::None, |things| {
+                    if things.is_some() { role } else { Role::UnreadReference }
+                }));
             cells.extend(keys(*side).map(|key| match things.and_then(|things| things.as_ref()?.get(&key)) {
                 Some(thing) => *thing,
                 None if key.is_empty() => key,
@@ -87,7 +97,9 @@ impl Gatherer<'_> {
     /// What the tables of other groups need, to compare their references to this one.
     pub fn things(&self, links: &Links) -> Things {
         let mut rows = (0..).map(|row| Digest::of_thing(links.thing(row)));
-        let of = |&member: &Member| (member, self.is_whole().then(|| self.ids(member).zip(rows.by_ref()).collect()));
+        let of = |&member: &Member| {
+            (member, self.is_whole().then(|| self.ids(member).zip(rows.by_ref()).collect()))
+        };
         self.group().members.iter().map(of).collect()
     }
 
@@ -97,25 +109,37 @@ impl Gatherer<'_> {
         for (at, &member) in self.group().members.iter().enumerate() {
             let (table, id) = (member.table(self.layout.schemas), self.layout.id(member));
             for key in [id].into_iter().chain(table.keys().map(Vec::as_slice)) {
-                let slots = fields.iter().enumerate().filter_map(|(field, draft)| Some((field, draft.pairing.slots[at].as_ref()?)));
+                let slots = fields
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(field, draft)| Some((field, draft.pairing.slots[at].as_ref()?)));
                 let within = slots.filter(|(_, slot)| slot.columns.iter().all(|column| key.contains(column)));
                 if !key.iter().all(|column| within.clone().any(|(_, slot)| slot.columns.contains(column))) {
                     continue;
                 }
                 let fields: Vec<_> = within.map(|(field, _)| field).collect();
-                let index = constraints.iter().position(|known| is_same_set(&known.fields, &fields)).unwrap_or_else(|| {
-                    let connection = self.layout.schemas[member.database].connection.clone();
-                    constraints.push(Constraint { fields, connection, is_id: key == id, covers_all_rows: false });
-                    holders.push(Vec::new());
-                    holders.len() - 1
-                });
+                let index = constraints
+                    .iter()
+                    .position(|known| is_same_set(&known.fields, &fields))
+                    .unwrap_or_else(|| {
+                        let connection = self.layout.schemas[member.database].connection.clone();
+                        constraints.push(Constraint {
+                            fields,
+                            connection,
+                            is_id: key == id,
+                            covers_all_rows: false,
+                        });
+                        holders.push(Vec::new());
+                        holders.len() - 1
+                    });
                 constraints[index].is_id |= key == id;
                 holders[index].extend(key.iter().all(|&column| table.columns[column].not_null).then_some(at));
             }
         }
         let sizes = self.sizes();
         for (constraint, holders) in constraints.iter_mut().zip(holders) {
-            constraint.covers_all_rows = sizes.iter().enumerate().all(|(at, size)| *size == 0 || holders.contains(&at));
+            constraint.covers_all_rows =
+                sizes.iter().enumerate().all(|(at, size)| *size == 0 || holders.contains(&at));
         }
         constraints
     }
@@ -137,7 +161,9 @@ fn role_of(kind: &FieldKind, sides: &[Side]) -> Role {
         Scalar::Text if any(|values| values.lists + values.objects > values.filled / 2) => Role::None,
         Scalar::Date | Scalar::DateTime if any(|values| values.epochs > 0) => Role::None,
         Scalar::Text if is_named(identifies_across_systems) => Role::Universal,
-        Scalar::Text if any(|values| values.filled > 0 && values.emails == values.filled) && !is_named(is_stamp) => {
+        Scalar::Text
+            if any(|values| values.filled > 0 && values.emails == values.filled) && !is_named(is_stamp) =>
+        {
             Role::Universal
         }
         Scalar::Text if is_named(is_identifier) => Role::Code,

@@ -59,7 +59,11 @@ impl<'s> Side<'s> {
 }
 
 impl Pairing {
-    pub fn sides<'s>(&'s self, layout: &'s Layout, group: &'s Group) -> impl Iterator<Item = Side<'s>> + Clone {
+    pub fn sides<'s>(
+        &'s self,
+        layout: &'s Layout,
+        group: &'s Group,
+    ) -> impl Iterator<Item = Side<'s>> + Clone {
         self.slots.iter().zip(&group.members).enumerate().filter_map(|(at, (slot, &member))| {
             Some(Side { at, member, table: member.table(layout.schemas), slot: slot.as_ref()? })
         })
@@ -77,7 +81,9 @@ pub(super) fn pair(layout: &Layout, group: &Group) -> Vec<Pairing> {
     let is_reference = |side: Side| side.slot.target.group().is_some();
     // A `code` on one side may be a serial number on the other.
     let are_ids = |a: Side, b: Side| {
-        a.is_id(layout) && b.is_id(layout) && (a.column().kind == Kind::Integer) == (b.column().kind == Kind::Integer)
+        a.is_id(layout)
+            && b.is_id(layout)
+            && (a.column().kind == Kind::Integer) == (b.column().kind == Kind::Integer)
     };
     let is_own_id = |side: Side| side.is_id(layout) && side.column().is_generated();
     let tests: [&dyn Fn(Side, Side) -> bool; 6] = [
@@ -93,10 +99,13 @@ pub(super) fn pair(layout: &Layout, group: &Group) -> Vec<Pairing> {
         let table = member.table(layout.schemas);
         for (round, test) in tests.iter().enumerate() {
             let mut fitting = Vec::new();
-            for (index, pairing) in pairings.iter().enumerate().filter(|(_, pairing)| pairing.slots[at].is_none()) {
+            for (index, pairing) in
+                pairings.iter().enumerate().filter(|(_, pairing)| pairing.slots[at].is_none())
+            {
                 let fits = |slot: &Slot| {
                     let own = Side { at, member, table, slot };
-                    slot.target.group() == pairing.target() && pairing.sides(layout, group).any(|other| test(other, own))
+                    slot.target.group() == pairing.target()
+                        && pairing.sides(layout, group).any(|other| test(other, own))
                 };
                 fitting.extend(free.iter().filter(|slot| fits(slot)).map(|slot| (index, slot.clone())));
             }

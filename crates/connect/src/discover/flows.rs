@@ -1,12 +1,13 @@
 //! Proposes the flow for one table: what it maps, and what a new row gets in the columns that no field fills.
 
+use crosstie_model::flow::NewId;
 use serde_json::Value as Json;
 
 use super::{
     fields::{FieldDraft, Side},
     groups::Group,
     names::is_secret,
-    proposal::{Field, FieldKind, Flow, Mapping, NewId, Scalar, Writes},
+    proposal::{Field, FieldKind, Flow, Mapping, Scalar, Writes},
     references::Layout,
     schema::{Access, Kind, Origin, Table},
     types::counterpart,
@@ -50,14 +51,19 @@ pub(super) fn flow(
         let has_gaps = |other: &&Side| other.sampled().1.filled < other.table.sample.rows;
         let is_strict = side.column().not_null && !mapping.defaults_to_blank && !mapping.is_read_only;
         if let Some(other) = sides.iter().filter(|other| is_strict && other.at != at).find(has_gaps) {
-            let fate = if side.column().is_required() { "be refused" } else { "get its default on both sides" };
+            let fate =
+                if side.column().is_required() { "be refused" } else { "get its default on both sides" };
             let (own, other) = (side.title(layout), other.title(layout));
-            warnings.push(format!("{own} takes no null, and {other} is empty in some rows. Those rows will {fate}."));
+            warnings.push(format!(
+                "{own} takes no null, and {other} is empty in some rows. Those rows will {fate}."
+            ));
         }
         // An insert leaves out an empty field. The column's default would take its place, and would then be
         // carried back as an edit.
         let defaulted = side.columns().filter(|column| !column.not_null && column.origin != Origin::Given);
-        flow.on_create.extend(defaulted.filter(|_| !mapping.is_read_only).map(|column| (column.name.clone(), Json::Null)));
+        flow.on_create.extend(
+            defaulted.filter(|_| !mapping.is_read_only).map(|column| (column.name.clone(), Json::Null)),
+        );
         written.extend(side.slot.columns.iter().filter(|_| !mapping.is_read_only));
         flow.mappings.push(mapping);
     }
@@ -65,15 +71,25 @@ pub(super) fn flow(
         warnings.push(format!("{title} is only read, because {reason}."));
         return Flow { writes: Writes::Nothing, on_create: Vec::new(), ..flow };
     }
-    let unfilled = (0..table.columns.len()).filter(|column| table.columns[*column].is_required() && !written.contains(column));
+    let unfilled = (0..table.columns.len())
+        .filter(|column| table.columns[*column].is_required() && !written.contains(column));
     let mut choices = Vec::new();
     for column in unfilled {
         let name = format!("{title}.{}", table.columns[column].name);
         match fill(&mut flow, table, column, id == [column]) {
-            Some(choice) => choices.push(format!("{name} takes no null and no field fills it, so a new row gets {choice}.")),
+            Some(choice) => choices
+                .push(format!("{name} takes no null and no field fills it, so a new row gets {choice}.")),
             None => {
-                warnings.push(format!("No rows are created in {title}, because {name} takes no null and no field can fill it."));
-                return Flow { writes: Writes::NoCreates, new_id: None, key_field: None, on_create: Vec::new(), ..flow };
+                warnings.push(format!(
+                    "No rows are created in {title}, because {name} takes no null and no field can fill it."
+                ));
+                return Flow {
+                    writes: Writes::NoCreates,
+                    new_id: None,
+                    key_field: None,
+                    on_create: Vec::new(),
+                    ..flow
+                };
             }
         }
     }
@@ -84,12 +100,14 @@ pub(super) fn flow(
 fn mapping(layout: &Layout, side: Side, sides: &[Side], (draft, field): (&FieldDraft, &Field)) -> Mapping {
     let column = side.column();
     // Another table may keep this one's generated ID in a plain column, for reference.
-    let is_quoted_id = side.is_id(layout) && column.is_generated() && !sides.iter().all(|side| side.is_id(layout));
+    let is_quoted_id =
+        side.is_id(layout) && column.is_generated() && !sides.iter().all(|side| side.is_id(layout));
     let is_read_only = draft.is_own_id || is_quoted_id || matches!(column.origin, Origin::Computed(_));
     let mut labels = match (&field.kind, &column.kind) {
-        (FieldKind::Enum(all), Kind::Enum(own)) => {
-            all.iter().map(|label| (label.clone(), counterpart(label, own).unwrap_or(label).clone())).collect()
-        }
+        (FieldKind::Enum(all), Kind::Enum(own)) => all
+            .iter()
+            .map(|label| (label.clone(), counterpart(label, own).unwrap_or(label).clone()))
+            .collect(),
         _ => Vec::new(),
     };
     if labels.iter().all(|(label, own)| label == own) {
@@ -131,7 +149,9 @@ fn fill(flow: &mut Flow, table: &Table, at: usize, is_id: bool) -> Option<String
     }
     let is_harmless = |value: &&Json| {
         let is_text_to_keep = |text: &str| text.len() <= LONGEST_CONSTANT && values.bytes == 0;
-        !is_secret(&column.name) && value.as_str().is_none_or(is_text_to_keep) && !matches!(column.kind, Kind::Array(_))
+        !is_secret(&column.name)
+            && value.as_str().is_none_or(is_text_to_keep)
+            && !matches!(column.kind, Kind::Array(_))
     };
     let usual = values.constant().filter(|_| table.sample.rows >= ROWS_FOR_A_CONSTANT).filter(is_harmless);
     let value = match (usual, &column.kind) {

@@ -61,13 +61,17 @@ pub(super) struct Wanted(Vec<String>);
 
 impl Wanted {
     pub fn new(schemas: &[Schema], names: &[String]) -> Result<Self, DiscoveryError> {
-        let tables = || schemas.iter().flat_map(|schema| schema.tables.iter().map(move |table| (schema, table)));
+        let tables =
+            || schemas.iter().flat_map(|schema| schema.tables.iter().map(move |table| (schema, table)));
         let is_known = |name: &&String| tables().any(|(schema, table)| Self::names(name, schema, table));
         match names.iter().find(|name| !is_known(name)) {
             None => Ok(Self(names.into())),
             Some(name) => {
                 let known: Vec<_> = tables().map(|(_, table)| table.name.as_str()).collect();
-                Err(DiscoveryError::UnknownTable { name: name.clone(), remedy: crate::files::suggestion(name, &known) })
+                Err(DiscoveryError::UnknownTable {
+                    name: name.clone(),
+                    remedy: crate::files::suggestion(name, &known),
+                })
             }
         }
     }
@@ -113,7 +117,8 @@ pub(super) fn find(schemas: &[Schema], wanted: &Wanted) -> (Vec<Group>, Vec<Left
     }
     let (mut kept, mut left_out, mut unwanted) = (Vec::new(), Vec::new(), Vec::new());
     for mut group in groups {
-        let titles = |members: &[Member]| members.iter().map(|member| member.title(schemas)).collect::<Vec<_>>();
+        let titles =
+            |members: &[Member]| members.iter().map(|member| member.title(schemas)).collect::<Vec<_>>();
         let is_wanted = |member: &Member| wanted.has(&schemas[member.database], member.table(schemas));
         if !wanted.0.is_empty() && !group.members.iter().any(is_wanted) {
             unwanted.extend(titles(&group.members));
@@ -138,7 +143,9 @@ pub(super) fn find(schemas: &[Schema], wanted: &Wanted) -> (Vec<Group>, Vec<Left
             left_out.push(LeftOut { names: titles(&group.members), reason });
         }
     }
-    left_out.extend((!unwanted.is_empty()).then(|| LeftOut { names: unwanted, reason: "it is not in --tables".into() }));
+    left_out.extend(
+        (!unwanted.is_empty()).then(|| LeftOut { names: unwanted, reason: "it is not in --tables".into() }),
+    );
     (kept, left_out)
 }
 
@@ -172,7 +179,11 @@ impl<'p> Pairing<'p> {
         });
         self.by_key(None, |member| Some(stem(&words(own(member))[prefixes[member.database]..].concat())));
         self.by_values();
-        let places = self.groups.iter().enumerate().flat_map(|(at, group)| group.members.iter().map(move |m| (*m, at)));
+        let places = self
+            .groups
+            .iter()
+            .enumerate()
+            .flat_map(|(at, group)| group.members.iter().map(move |m| (*m, at)));
         let places: HashMap<_, _> = places.collect();
         self.by_key(Some("they join the same tables"), |member| joined_groups(schemas, member, &places));
         let alone = |member| Group { members: vec![member], notes: Vec::new() };
@@ -208,7 +219,9 @@ impl<'p> Pairing<'p> {
             return;
         }
         let titles = [group.members[0], member].map(|member| member.title(self.schemas));
-        group.notes.extend(reason.map(|reason| format!("{} was paired with {}, because {reason}.", titles[0], titles[1])));
+        group.notes.extend(
+            reason.map(|reason| format!("{} was paired with {}, because {reason}.", titles[0], titles[1])),
+        );
         group.members.push(member);
         self.free.retain(|other| *other != member);
     }
@@ -217,7 +230,8 @@ impl<'p> Pairing<'p> {
     /// columns must share their values, and neither table may have a rival.
     fn by_values(&mut self) {
         let schemas = self.schemas;
-        let open = self.open_groups().map(|(at, group)| (at, telling_columns(group.members[0].table(schemas))));
+        let open =
+            self.open_groups().map(|(at, group)| (at, telling_columns(group.members[0].table(schemas))));
         let open: Vec<_> = open.collect();
         let mut holders: HashMap<Digest, Vec<(usize, usize)>> = HashMap::default();
         for (at, (_, columns)) in open.iter().enumerate() {
@@ -233,7 +247,9 @@ impl<'p> Pairing<'p> {
                 let mut shared: HashMap<(usize, usize), usize> = HashMap::default();
                 let found = values.iter().filter_map(|value| holders.get(value)).flatten();
                 found.for_each(|holder| *shared.entry(*holder).or_default() += 1);
-                shared.retain(|&(at, column), count| is_beyond_chance(*count, values.len().min(open[at].1[column].len())));
+                shared.retain(|&(at, column), count| {
+                    is_beyond_chance(*count, values.len().min(open[at].1[column].len()))
+                });
                 shared.keys().for_each(|(at, _)| _ = alike.entry(*at).or_default().insert(own));
             }
             let is_most = |at: usize, count: usize| count * 2 > columns.len().max(open[at].1.len());

@@ -100,7 +100,8 @@ pub(super) struct Rows<'r> {
 impl<'r> Rows<'r> {
     /// `sizes` has the number of rows in each table.
     pub fn new(attributes: &'r [Attribute], sizes: &[usize], keeps_placeholders: bool) -> Self {
-        let tables: Vec<u8> = (0..).zip(sizes).flat_map(|(table, &size)| std::iter::repeat_n(table, size)).collect();
+        let tables: Vec<u8> =
+            (0..).zip(sizes).flat_map(|(table, &size)| std::iter::repeat_n(table, size)).collect();
         let bits: Vec<u64> = tables.iter().map(|table| 1 << table).collect();
         let mut rows = Self {
             attributes,
@@ -114,7 +115,8 @@ impl<'r> Rows<'r> {
         let distinct = |field| {
             let (mut start, mut most) = (0, 0);
             for size in sizes {
-                let values = (start..start + size).map(|row| rows.cell(field, row)).filter(|cell| !cell.is_empty());
+                let values =
+                    (start..start + size).map(|row| rows.cell(field, row)).filter(|cell| !cell.is_empty());
                 (most, start) = (most.max(values.collect::<HashSet<_>>().len()), start + size);
             }
             most
@@ -129,7 +131,8 @@ impl<'r> Rows<'r> {
 
     /// Whether two rows would seldom agree in this field by chance, as they would in a status.
     pub fn is_telling(&self, field: usize) -> bool {
-        let is_plain = matches!(self.attributes[field], Attribute { cells: Cells::Values(_), is_evidence: true });
+        let is_plain =
+            matches!(self.attributes[field], Attribute { cells: Cells::Values(_), is_evidence: true });
         is_plain && (self.distinct[field] >= TELLING_VALUES || self.is_nearly_unique(field))
     }
 
@@ -139,9 +142,13 @@ impl<'r> Rows<'r> {
 
     fn exact_cell(&self, field: usize, row: usize) -> Digest {
         match &self.attributes[field].cells {
-            Cells::Values(values) if values[row].is_placeholder() && !self.keeps_placeholders => Digest::EMPTY,
+            Cells::Values(values) if values[row].is_placeholder() && !self.keeps_placeholders => {
+                Digest::EMPTY
+            }
             Cells::Values(values) => values[row],
-            Cells::Rows(rows) => rows[row].map_or(Digest::EMPTY, |other| Digest::of_thing(self.links.thing(other))),
+            Cells::Rows(rows) => {
+                rows[row].map_or(Digest::EMPTY, |other| Digest::of_thing(self.links.thing(other)))
+            }
         }
     }
 
@@ -163,7 +170,9 @@ impl<'r> Rows<'r> {
     pub fn overlaps(&self, field: usize) -> bool {
         let mut first = HashMap::default();
         let cells = self.tables.iter().enumerate().map(|(row, table)| (self.cell(field, row), table));
-        cells.filter(|(cell, _)| !cell.is_empty()).any(|(cell, table)| *first.entry(cell).or_insert(table) != table)
+        cells
+            .filter(|(cell, _)| !cell.is_empty())
+            .any(|(cell, table)| *first.entry(cell).or_insert(table) != table)
     }
 
     /// `None` if the rule cannot match this row.
@@ -178,7 +187,8 @@ impl<'r> Rows<'r> {
     /// The number of rows that the rule would take for an earlier row of their own table.
     pub fn repeats(&self, rule: &[Term]) -> usize {
         let mut seen = HashSet::default();
-        let keys = self.tables.iter().enumerate().filter_map(|(row, table)| Some((self.key(rule, row)?, table)));
+        let keys =
+            self.tables.iter().enumerate().filter_map(|(row, table)| Some((self.key(rule, row)?, table)));
         keys.filter(|key| !seen.insert(*key)).count()
     }
 
@@ -228,19 +238,26 @@ impl<'r> Rows<'r> {
 
     /// Whether two rows are left that a further rule could link.
     pub fn may_link_more(&self) -> bool {
-        let kinds: HashSet<_> = self.leftovers().map(|row| self.links.tables[self.links.thing(row)]).collect();
+        let kinds: HashSet<_> =
+            self.leftovers().map(|row| self.links.tables[self.links.thing(row)]).collect();
         kinds.iter().any(|one| kinds.iter().any(|other| one & other == 0))
     }
 
     /// Whether a `sync` with the links so far would give a table a row that it plainly has already.
     pub fn would_double(&self) -> bool {
-        let whole_row: Vec<_> = self.evidence().map(|field| Term { or_empty: true, ..Term::on(field) }).collect();
-        let singles = self.evidence().filter(|&field| self.is_nearly_unique(field)).map(|field| vec![Term::on(field)]);
+        let whole_row: Vec<_> =
+            self.evidence().map(|field| Term { or_empty: true, ..Term::on(field) }).collect();
+        let singles =
+            self.evidence().filter(|&field| self.is_nearly_unique(field)).map(|field| vec![Term::on(field)]);
         let has_twins = |rule: Vec<Term>| {
             let mut sharing = HashMap::<Digest, Vec<usize>>::default();
             self.leftovers().any(|row| {
-                let Some(others) = self.key(&rule, row).map(|key| sharing.entry(key).or_default()) else { return false };
-                let found = others.iter().any(|&other| self.links.can_link((other, row)) && self.are_twins((other, row)));
+                let Some(others) = self.key(&rule, row).map(|key| sharing.entry(key).or_default()) else {
+                    return false;
+                };
+                let found = others
+                    .iter()
+                    .any(|&other| self.links.can_link((other, row)) && self.are_twins((other, row)));
                 others.extend((others.len() < MAX_COMPARED).then_some(row));
                 found
             })

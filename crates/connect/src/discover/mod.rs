@@ -92,8 +92,10 @@ pub fn discover(databases: &[NamedUrl], options: &DiscoveryOptions) -> Result<Di
         }
         addresses.push((&database.name, address));
     }
-    let open = |(name, address): &(&str, _)| Survey::open((name, address), &options.environment, &options.folder);
-    let (mut surveys, mut schemas): (Vec<_>, Vec<_>) = addresses.iter().map(open).collect::<Result<_, _>>()?;
+    let open =
+        |(name, address): &(&str, _)| Survey::open((name, address), &options.environment, &options.folder);
+    let (mut surveys, mut schemas): (Vec<_>, Vec<_>) =
+        addresses.iter().map(open).collect::<Result<_, _>>()?;
     let wanted = groups::Wanted::new(&schemas, &options.tables)?;
     groups::set_aside(&mut schemas, &wanted);
     survey::sample(&mut surveys, &mut schemas)?;
@@ -102,7 +104,8 @@ pub fn discover(databases: &[NamedUrl], options: &DiscoveryOptions) -> Result<Di
 
     let proposal = propose::propose(&schemas, &groups, left_out);
     let connections: Vec<_> = addresses.iter().map(|(name, address)| (*name, address.url.as_str())).collect();
-    let exports = addresses.iter().flat_map(|(_, address)| &address.secrets).map(|(export, _)| export.clone());
+    let exports =
+        addresses.iter().flat_map(|(_, address)| &address.secrets).map(|(export, _)| export.clone());
     let exports: Vec<_> = exports.collect();
     Ok(Discovered {
         model: yaml::write(&proposal, &connections, &exports),

@@ -1,6 +1,8 @@
 //! Tells whether two names mean the same, and what a name says of its column.
 
-pub(super) use crate::files::naming::{UniqueNames, domain_name, field_name, identifies_across_systems, words};
+pub(super) use crate::files::naming::{
+    UniqueNames, domain_name, field_name, identifies_across_systems, words,
+};
 
 /// Each word, and the one that it is taken for.
 const SYNONYMS: [(&str, &str); 22] = [
@@ -28,7 +30,19 @@ const SYNONYMS: [(&str, &str); 22] = [
     ("children", "child"),
 ];
 const IDENTIFIER_WORDS: [&str; 13] = [
-    "id", "key", "code", "sku", "no", "nr", "num", "number", "ref", "reference", "slug", "username", "login",
+    "id",
+    "key",
+    "code",
+    "sku",
+    "no",
+    "nr",
+    "num",
+    "number",
+    "ref",
+    "reference",
+    "slug",
+    "username",
+    "login",
 ];
 const SECRET_WORDS: [&str; 6] = ["password", "passwd", "pwd", "secret", "token", "apikey"];
 
@@ -83,7 +97,8 @@ pub(super) fn referred_to(column: &str) -> Option<Vec<String>> {
 /// Whether the name is of a code or a number by which people know one thing.
 pub(super) fn is_identifier(column: &str) -> bool {
     let own = words(column);
-    let is_shared = |word: &String| ["zip", "postal", "post", "phone", "tel", "house"].contains(&word.as_str());
+    let is_shared =
+        |word: &String| ["zip", "postal", "post", "phone", "tel", "house"].contains(&word.as_str());
     own.last().is_some_and(|last| IDENTIFIER_WORDS.contains(&last.as_str())) && !own.iter().any(is_shared)
 }
 

@@ -1,5 +1,6 @@
 //! The model that is proposed, before it is written as YAML.
 
+use crosstie_model::flow::NewId;
 use serde_json::Value as Json;
 
 use super::DomainSummary;
@@ -45,7 +46,10 @@ pub(super) enum FieldKind {
     Enum(Vec<String>),
     /// Text that holds bytes in base64.
     Bytes,
-    Reference { to: String, need: Need },
+    Reference {
+        to: String,
+        need: Need,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,12 +93,6 @@ pub(super) struct Flow {
     pub on_create: Vec<(String, Json)>,
     pub writes: Writes,
     pub mappings: Vec<Mapping>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum NewId {
-    Next,
-    Uuid,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -23,8 +23,10 @@ pub(super) fn propose(schemas: &[Schema], groups: &[Group], mut left_out: Vec<Le
     let layout = Layout::new(schemas, groups);
     let pairings: Vec<_> = groups.iter().map(|group| fields::pair(&layout, group)).collect();
     let mut unique = UniqueNames::default();
-    let names: Vec<_> =
-        groups.iter().map(|group| unique.claim(domain_name(group.members[0].table(schemas).own_name()))).collect();
+    let names: Vec<_> = groups
+        .iter()
+        .map(|group| unique.claim(domain_name(group.members[0].table(schemas).own_name())))
+        .collect();
     let (order, mut dropped) = (parents_first(&layout, &pairings), HashSet::default());
     // In a cycle, a group may be left out after one that refers to it has been proposed. That takes another pass.
     loop {
@@ -35,7 +37,8 @@ pub(super) fn propose(schemas: &[Schema], groups: &[Group], mut left_out: Vec<Le
                 continue;
             }
             let gatherer = Gatherer { layout: &layout, at, things: &things };
-            let mut draft = Draft { gatherer, names: &names, fields: Vec::new(), own_id: None, left_out: Vec::new() };
+            let mut draft =
+                Draft { gatherer, names: &names, fields: Vec::new(), own_id: None, left_out: Vec::new() };
             match draft.domain(&pairings[at], &dropped) {
                 Ok((domain, found)) => {
                     referred_to.extend(draft.fields.iter().filter_map(|field| field.pairing.target()));
@@ -78,11 +81,18 @@ fn parents_first(layout: &Layout, pairings: &[Vec<Pairing>]) -> Vec<usize> {
     let parents: Vec<_> = layout.groups.iter().zip(pairings).enumerate().map(parents).collect();
     let (mut order, mut is_done) = (Vec::new(), vec![false; parents.len()]);
     loop {
-        let waits = |at: usize| parents[at].iter().filter(|(parent, _)| !is_done[*parent]).map(|(_, is_needed)| *is_needed).max();
+        let waits = |at: usize| {
+            parents[at].iter().filter(|(parent, _)| !is_done[*parent]).map(|(_, is_needed)| *is_needed).max()
+        };
         let open = || (0..parents.len()).filter(|&at| !is_done[at]);
         let next = open().find(|&at| waits(at).is_none()).or_else(|| {
             // Every open group waits for another, so following the waits ends within a cycle.
-            let wait = |at: usize| parents[at].iter().filter(|(parent, _)| !is_done[*parent]).max_by_key(|(_, is_needed)| *is_needed);
+            let wait = |at: usize| {
+                parents[at]
+                    .iter()
+                    .filter(|(parent, _)| !is_done[*parent])
+                    .max_by_key(|(_, is_needed)| *is_needed)
+            };
             let path = std::iter::successors(open().next(), |&at| wait(at).map(|(parent, _)| *parent));
             path.skip(parents.len()).take(parents.len()).min_by_key(|&at| waits(at))
         });
@@ -133,7 +143,9 @@ impl<'d> Draft<'d> {
     fn domain(&mut self, pairings: &[Pairing], dropped: &HashSet<usize>) -> Result<(Domain, Things), String> {
         let (layout, group) = (self.gatherer.layout, self.group());
         if group.members.iter().any(|&member| layout.id(member).is_empty()) {
-            return Err("it has no primary key and no unique columns, so its rows cannot be told apart".into());
+            return Err(
+                "it has no primary key and no unique columns, so its rows cannot be told apart".into()
+            );
         }
         pairings.iter().try_for_each(|pairing| self.add(pairing, dropped))?;
         if self.fields.is_empty() {
@@ -144,7 +156,8 @@ impl<'d> Draft<'d> {
         let mut unique = UniqueNames::default();
         let fields: Vec<_> = self.fields.iter().map(|field| self.field(field, &mut unique)).collect();
         let mut warnings = Vec::new();
-        let flows = (0..group.members.len()).map(|at| flow(layout, (group, at), (&self.fields, &fields), &mut warnings));
+        let flows = (0..group.members.len())
+            .map(|at| flow(layout, (group, at), (&self.fields, &fields), &mut warnings));
         let rule = |rule: FoundRule| {
             let conditions = rule.terms.iter().map(|term| Condition {
                 field: fields[term.field].name.clone(),
@@ -175,7 +188,12 @@ impl<'d> Draft<'d> {
         });
         let lost = pairing.target().filter(|target| dropped.contains(target));
         let is_needed = lost.is_some() && sides.iter().any(|side| side.column().is_required());
-        let lost = lost.map(|target| format!("it refers to {}, which is left out", layout.groups[target].members[0].title(layout.schemas)));
+        let lost = lost.map(|target| {
+            format!(
+                "it refers to {}, which is left out",
+                layout.groups[target].members[0].title(layout.schemas)
+            )
+        });
         if let Some(reason) = unusable.or(lost) {
             if is_in_id || is_needed {
                 return Err(reason);
@@ -211,7 +229,8 @@ impl<'d> Draft<'d> {
             for &field in matched.unlike.iter().rev() {
                 let field = self.fields.remove(field);
                 if !self.sides(&field.pairing).all(|side| side.is_id(self.gatherer.layout)) {
-                    let reason = "the same rows hold other values in each database, and a sync would overwrite one's";
+                    let reason =
+                        "the same rows hold other values in each database, and a sync would overwrite one's";
                     self.leave_out(&field.pairing, reason.into());
                 }
             }
@@ -232,14 +251,17 @@ impl<'d> Draft<'d> {
     /// A category may really be called `Unknown`, and rules pass over such a text unless they are told not to.
     fn search_both_ways(&self) -> Matched {
         let usual = self.search(false);
-        let values = self.fields.iter().flat_map(|field| self.sides(&field.pairing)).map(|side| side.sampled().1);
-        let may_help = usual.rules.is_err() && values.flat_map(|values| &values.digests).any(|value| value.is_placeholder());
+        let values =
+            self.fields.iter().flat_map(|field| self.sides(&field.pairing)).map(|side| side.sampled().1);
+        let may_help = usual.rules.is_err()
+            && values.flat_map(|values| &values.digests).any(|value| value.is_placeholder());
         may_help.then(|| self.search(true)).filter(|other| other.rules.is_ok()).unwrap_or(usual)
     }
 
     fn search(&self, keeps_placeholders: bool) -> Matched {
         let (gatherer, sizes) = (&self.gatherer, self.gatherer.sizes());
-        let (roles, attributes): (Vec<_>, Vec<_>) = self.fields.iter().map(|field| gatherer.attribute(field)).unzip();
+        let (roles, attributes): (Vec<_>, Vec<_>) =
+            self.fields.iter().map(|field| gatherer.attribute(field)).unzip();
         let evidence = Evidence {
             roles: &roles,
             constraints: &gatherer.constraints(&self.fields),
@@ -248,7 +270,8 @@ impl<'d> Draft<'d> {
         };
         let mut rows = Rows::new(&attributes, &sizes, keeps_placeholders);
         let rules = rules::find(&mut rows, &evidence);
-        let unlike = (0..self.fields.len()).filter(|&field| self.is_unlike(field, &rows, &evidence)).collect();
+        let unlike =
+            (0..self.fields.len()).filter(|&field| self.is_unlike(field, &rows, &evidence)).collect();
         Matched { rules, things: gatherer.things(&rows.links), keeps_placeholders, unlike }
     }
 
@@ -261,16 +284,27 @@ impl<'d> Draft<'d> {
             false
         } else if !any(&|side| !side.is_id(layout)) {
             // To carry an ID, each must stand for one thing. It must not matter that the samples show none.
-            let collides = rows.pairs(&[super::linking::Term::on(at)]).into_iter().flatten().any(|pair| !rows.links.are_linked(pair));
+            let collides = rows
+                .pairs(&[super::linking::Term::on(at)])
+                .into_iter()
+                .flatten()
+                .any(|pair| !rows.links.are_linked(pair));
             let is_serial = evidence.roles[at] > Role::Text;
             let is_idle = agreeing == 0 && (field.is_own_id || !evidence.is_whole);
-            collides || is_idle || if is_serial { agreeing < verdicts.len() } else { agreeing * 2 < verdicts.len() }
-        } else if any(&|side| side.table.keys().any(|key| *key == side.slot.columns) || side.sampled().1.uuids > 0) {
+            collides
+                || is_idle
+                || if is_serial { agreeing < verdicts.len() } else { agreeing * 2 < verdicts.len() }
+        } else if any(&|side| {
+            side.table.keys().any(|key| *key == side.slot.columns) || side.sampled().1.uuids > 0
+        }) {
             agreeing * 2 < verdicts.len()
         } else {
             let is_comparable = evidence.roles[at] <= Role::Stamp;
             let fewest = if evidence.roles[at] == Role::Stamp { 1 } else { PAIRS_BEYOND_CHANCE };
-            is_comparable && agreeing == 0 && verdicts.len() >= fewest && !any(&|side| side.column().is_required())
+            is_comparable
+                && agreeing == 0
+                && verdicts.len() >= fewest
+                && !any(&|side| side.column().is_required())
         }
     }
 
@@ -282,7 +316,8 @@ impl<'d> Draft<'d> {
             (_, name) => name,
         };
         let connection = |side: &Side| &layout.schemas[side.member.database].connection;
-        let is_guessed = sides.iter().all(|side| matches!(side.slot.target, Target::Group { is_guessed: true, .. }));
+        let is_guessed =
+            sides.iter().all(|side| matches!(side.slot.target, Target::Group { is_guessed: true, .. }));
         let must_be_given = sides.iter().find(|side| side.is_id(layout) && !side.column().is_generated());
         let is_bare_number = sides[0].column().kind == Kind::Integer && draft.pairing.target().is_none();
         let notes = [
@@ -293,9 +328,11 @@ impl<'d> Draft<'d> {
             (is_bare_number && name.ends_with("_id") && !sides[0].is_in_id(layout))
                 .then(|| "copied as a number: no table was found that it refers to".into()),
         ];
-        let computing = sides.iter().filter_map(|side| Some(format!("{} {}", connection(side), computed(side)?)));
+        let computing =
+            sides.iter().filter_map(|side| Some(format!("{} {}", connection(side), computed(side)?)));
         Field {
-            is_masked: draft.pairing.target().is_none() && sides.iter().any(|side| is_secret(&side.column().name)),
+            is_masked: draft.pairing.target().is_none()
+                && sides.iter().any(|side| is_secret(&side.column().name)),
             name: unique.claim(field_name(&name)),
             kind: draft.kind.clone(),
             notes: notes.into_iter().flatten().chain(computing).collect(),
@@ -318,8 +355,12 @@ fn need(sides: &[Side]) -> Need {
 
 fn explained(fault: Unmatchable) -> String {
     let cause = match fault {
-        Unmatchable::NoRule => "no columns are unique on each side and show which rows are the same, so a sync could double them",
-        Unmatchable::WouldDouble => "some rows that look the same cannot be matched by unique values, so a sync would double them",
+        Unmatchable::NoRule => {
+            "no columns are unique on each side and show which rows are the same, so a sync could double them"
+        }
+        Unmatchable::WouldDouble => {
+            "some rows that look the same cannot be matched by unique values, so a sync would double them"
+        }
         Unmatchable::TooLarge => {
             "no unique constraint shows which rows are the same, and there are too many rows to try other rules on. \
              Pass --read-all to try them"

@@ -24,7 +24,10 @@ pub(super) struct Slot {
 #[derive(Clone, PartialEq)]
 pub(super) enum Target {
     None,
-    Group { group: usize, is_guessed: bool },
+    Group {
+        group: usize,
+        is_guessed: bool,
+    },
     /// It holds a value that means something only in its own database. The text says why.
     Unusable(String),
 }
@@ -51,7 +54,8 @@ pub(super) fn own_id(schema: &Schema, at: usize) -> Option<Vec<usize>> {
         let mut links: Vec<_> = table.foreign_keys.iter().flat_map(|key| key.columns.clone()).collect();
         links.sort_unstable();
         links.dedup();
-        let join = Some(links).filter(|links| table.foreign_keys.len() > 1 && links.len() == table.columns.len());
+        let join =
+            Some(links).filter(|links| table.foreign_keys.len() > 1 && links.len() == table.columns.len());
         let named = table.column_named("id").map(|column| vec![column]);
         // A flow checks these again in each run, and stops if two rows have one ID.
         table.keys().cloned().chain(named).chain(join).find(|key| is_key_of_sample(table, key))
@@ -104,15 +108,19 @@ impl<'l> Layout<'l> {
         let declared: Vec<_> = group.members.iter().map(|&member| self.declared(member)).collect();
         let complete = |(&member, own): (&Member, &Vec<Slot>)| {
             let (mut slots, table) = (own.clone(), member.table(self.schemas));
-            let is_taken = |slots: &[Slot], column: &usize| slots.iter().any(|slot| slot.columns.contains(column));
+            let is_taken =
+                |slots: &[Slot], column: &usize| slots.iter().any(|slot| slot.columns.contains(column));
             for (&other, theirs) in group.members.iter().zip(&declared) {
                 for borrowed in theirs.iter().filter_map(|slot| self.borrowed(member, other, slot)) {
-                    slots.extend((!borrowed.columns.iter().all(|column| is_taken(&slots, column))).then_some(borrowed));
+                    slots.extend(
+                        (!borrowed.columns.iter().all(|column| is_taken(&slots, column))).then_some(borrowed),
+                    );
                 }
             }
             for column in 0..table.columns.len() {
                 // A company's number may be a part of an optional reference, and yet be needed in every row.
-                let is_optional = |slot: &Slot| slot.columns.iter().any(|&part| !table.columns[part].not_null);
+                let is_optional =
+                    |slot: &Slot| slot.columns.iter().any(|&part| !table.columns[part].not_null);
                 let mut holders = slots.iter().filter(|slot| slot.columns.contains(&column));
                 if !is_taken(&slots, &column) {
                     slots.push(Slot { columns: vec![column], target: self.guessed(member, column) });
@@ -131,7 +139,8 @@ impl<'l> Layout<'l> {
         let (schema, mut slots) = (&self.schemas[member.database], Vec::<Slot>::new());
         for key in &member.table(self.schemas).foreign_keys {
             let found = schema.target_of(key);
-            let place = found.as_ref().and_then(|(table, _)| self.places.get(&Member { table: *table, ..member }));
+            let place =
+                found.as_ref().and_then(|(table, _)| self.places.get(&Member { table: *table, ..member }));
             let is_code = |table: usize, &column: &usize| {
                 let column = &schema.tables[table].columns[column];
                 !column.is_generated() && column.kind == Kind::Text
@@ -143,9 +152,12 @@ impl<'l> Layout<'l> {
                     Slot { columns: parts.map(|at| key.columns[at]).collect(), target }
                 }
                 // A code such as `DE` means the same everywhere, so it can be carried as it is.
-                (Some((table, targets)), _) if targets.iter().all(|column| is_code(*table, column)) => continue,
+                (Some((table, targets)), _) if targets.iter().all(|column| is_code(*table, column)) => {
+                    continue;
+                }
                 (_, place) => {
-                    let fault = if place.is_some() { " by other columns than its ID" } else { ", which is left out" };
+                    let fault =
+                        if place.is_some() { " by other columns than its ID" } else { ", which is left out" };
                     let reason = format!("it refers to {}.{}{fault}", schema.connection, key.table);
                     Slot { columns: key.columns.clone(), target: Target::Unusable(reason) }
                 }
@@ -160,8 +172,10 @@ impl<'l> Layout<'l> {
     /// A reference that another database declares, for this table's columns of the same names.
     fn borrowed(&self, member: Member, other: Member, theirs: &Slot) -> Option<Slot> {
         let target = self.member_beside(theirs.target.group()?, member)?;
-        let (table, names) = (member.table(self.schemas), other.table(self.schemas).names_of(&theirs.columns));
-        let namesake = |name: &String| table.columns.iter().position(|column| plain(&column.name) == plain(name));
+        let (table, names) =
+            (member.table(self.schemas), other.table(self.schemas).names_of(&theirs.columns));
+        let namesake =
+            |name: &String| table.columns.iter().position(|column| plain(&column.name) == plain(name));
         let columns: Vec<_> = names.iter().map(namesake).collect::<Option<_>>()?;
         let is_found = columns.len() == self.id(target).len() && self.are_found(member, &columns, target);
         is_found.then(|| Slot { columns, target: theirs.target.clone() })
@@ -187,9 +201,13 @@ impl<'l> Layout<'l> {
                 _ => Target::None,
             },
             None if is_integer && !is_id => {
-                let is_named = |other: &&Table| endings().any(|name| stems(other.own_name()).concat() == name);
+                let is_named =
+                    |other: &&Table| endings().any(|name| stems(other.own_name()).concat() == name);
                 schema.tables.iter().find(is_named).map_or(Target::None, |other| {
-                    Target::Unusable(format!("it seems to refer to {}.{}, which is left out", schema.connection, other.name))
+                    Target::Unusable(format!(
+                        "it seems to refer to {}.{}, which is left out",
+                        schema.connection, other.name
+                    ))
                 })
             }
             None => Target::None,
@@ -204,13 +222,16 @@ impl<'l> Layout<'l> {
             (values.filled > 0).then(|| values.all(|values| values.numbers))
         };
         if !theirs.sample.is_whole {
-            let differs = |(&own, &part)| is_numeric(table, own).zip(is_numeric(theirs, part)).is_some_and(|(a, b)| a != b);
+            let differs = |(&own, &part)| {
+                is_numeric(table, own).zip(is_numeric(theirs, part)).is_some_and(|(a, b)| a != b)
+            };
             return !columns.iter().zip(id).any(differs);
         }
         let ids: HashSet<_> = (0..theirs.sample.rows).map(|row| theirs.sample.key(id, row)).collect();
         let values = (0..table.sample.rows).map(|row| table.sample.key(columns, row));
         let values: HashSet<_> = values.filter(|value| !value.is_empty()).collect();
         // One value is spared in any case, since many schemas write 0 for none.
-        values.difference(&ids).count() <= (values.len() * PERCENT_DANGLING / 100).max(usize::from(values.len() > 1))
+        values.difference(&ids).count()
+            <= (values.len() * PERCENT_DANGLING / 100).max(usize::from(values.len() > 1))
     }
 }

@@ -126,7 +126,8 @@ impl Search<'_, '_> {
 
     /// The fields with these roles, those that vary most first.
     fn fields(&self, has_role: impl Fn(Role) -> bool) -> Vec<usize> {
-        let mut fields: Vec<_> = (0..self.evidence.roles.len()).filter(|&field| has_role(self.role(field))).collect();
+        let mut fields: Vec<_> =
+            (0..self.evidence.roles.len()).filter(|&field| has_role(self.role(field))).collect();
         fields.sort_by_key(|&field| Reverse(self.rows.distinct(field)));
         fields
     }
@@ -160,13 +161,16 @@ impl Search<'_, '_> {
     }
 
     fn try_combinations(&mut self) {
-        let is_needed = |search: &Self| search.may_guess() && (search.rules.is_empty() || search.rows.would_double());
+        let is_needed =
+            |search: &Self| search.may_guess() && (search.rules.is_empty() || search.rows.would_double());
         if !is_needed(self) {
             return;
         }
         let mut usable = self.fields(|role| role <= Role::Other);
         usable.retain(|&field| self.role(field) == Role::Parent || self.rows.overlaps(field));
-        usable.sort_by_cached_key(|&field| (self.role(field) > Role::Parent, self.role(field) != Role::Parent && self.rows.has_empty(field)));
+        usable.sort_by_cached_key(|&field| {
+            (self.role(field) > Role::Parent, self.role(field) != Role::Parent && self.rows.has_empty(field))
+        });
         let firsts = usable.iter().filter(|&&field| !matches!(self.role(field), Role::Parent | Role::Other));
         for first in firsts.copied().take(FIRST_FIELDS).collect::<Vec<_>>() {
             let mut others: Vec<_> = usable.iter().copied().filter(|&field| field != first).collect();
@@ -221,18 +225,26 @@ impl Search<'_, '_> {
         }
         let has_linked = self.rows.links.pairs.len() > before.pairs.len();
         // Samples that share no key may be of different things, or of the same things under different keys.
-        let may_stand_idle = self.evidence.is_whole || !self.evidence.must_link || is_universal || has_reference;
+        let may_stand_idle =
+            self.evidence.is_whole || !self.evidence.must_link || is_universal || has_reference;
         let (is_wanted, length, reason) = match basis {
             Basis::Constraint(constraint) => {
                 let is_natural = self.is_natural(constraint);
                 let is_wanted = (is_natural || constraint.is_id) && (may_stand_idle || !pairs.is_empty());
                 let kind = if constraint.is_id { "the key" } else { "unique" };
-                (is_wanted, if is_natural { 0 } else { terms.len() + 1 }, format!("{kind} in {}", constraint.connection))
+                (
+                    is_wanted,
+                    if is_natural { 0 } else { terms.len() + 1 },
+                    format!("{kind} in {}", constraint.connection),
+                )
             }
             Basis::Field | Basis::Combination => {
                 let is_trusted = terms.len() == 1 && self.role(terms[0].field) <= Role::Code;
                 let reason = format!("guessed: no two rows share it, and it pairs {}", pairs.len());
-                let is_only_way = is_trusted && is_universal && self.rules.is_empty() && !self.rows.has_empty(terms[0].field);
+                let is_only_way = is_trusted
+                    && is_universal
+                    && self.rules.is_empty()
+                    && !self.rows.has_empty(terms[0].field);
                 (is_only_way, if is_trusted || is_nested { 0 } else { GUESSED_TERMS }, reason)
             }
         };
@@ -249,7 +261,9 @@ impl Search<'_, '_> {
     fn lengthen(&self, terms: &mut Vec<Term>, pairs: &[Pair], length: usize) {
         let mut fields = self.fields(|role| role <= Role::Other && role != Role::Parent);
         let is_agreed = |field| pairs.iter().all(|&pair| self.rows.agree(field, pair) == Some(true));
-        fields.retain(|&field| terms.len() < length && terms.iter().all(|term| term.field != field) && is_agreed(field));
+        fields.retain(|&field| {
+            terms.len() < length && terms.iter().all(|term| term.field != field) && is_agreed(field)
+        });
         // Beside an invoice's customer, its total tells more than its address, which follows from the customer.
         fields.sort_by_cached_key(|&field| {
             let repeats = self.rows.repeats(&[terms[0], Term::on(field)]);
@@ -262,17 +276,22 @@ impl Search<'_, '_> {
     fn link(&mut self, terms: &[Term], basis: Basis, pairs: &[Pair]) -> bool {
         let fields = || terms.iter().map(|term| term.field);
         let is_certain = match basis {
-            Basis::Constraint(_) => self.are_references(fields()) || fields().any(|field| self.role(field) == Role::Universal),
+            Basis::Constraint(_) => {
+                self.are_references(fields()) || fields().any(|field| self.role(field) == Role::Universal)
+            }
             Basis::Field => self.role(terms[0].field) == Role::Universal,
             Basis::Combination => false,
         };
         if !is_certain && !self.is_borne_out(terms, pairs) {
             return false;
         }
-        let is_first = self.rules.iter().all(|rule| rule.terms.iter().all(|term| !self.rows.overlaps(term.field)));
+        let is_first =
+            self.rules.iter().all(|rule| rule.terms.iter().all(|term| !self.rows.overlaps(term.field)));
         for &pair in pairs {
             if !self.rows.links.are_linked(pair) {
-                if !self.rows.links.can_link(pair) || !is_certain && !self.is_plausible(terms, basis, pair, is_first) {
+                if !self.rows.links.can_link(pair)
+                    || !is_certain && !self.is_plausible(terms, basis, pair, is_first)
+                {
                     return false;
                 }
                 self.rows.links.link(pair);
@@ -286,7 +305,8 @@ impl Search<'_, '_> {
         let others = (0..self.evidence.roles.len()).filter(|&field| self.is_witness(terms, field));
         let verdicts = others.filter_map(|field| {
             let verdicts: Vec<_> = pairs.iter().filter_map(|&pair| self.rows.agree(field, pair)).collect();
-            (!verdicts.is_empty()).then(|| verdicts.iter().filter(|agree| **agree).count() * 2 >= verdicts.len())
+            (!verdicts.is_empty())
+                .then(|| verdicts.iter().filter(|agree| **agree).count() * 2 >= verdicts.len())
         });
         verdicts.reduce(|one, other| one || other).unwrap_or(true)
     }
@@ -297,7 +317,8 @@ impl Search<'_, '_> {
 
     fn is_plausible(&self, terms: &[Term], basis: Basis, pair: Pair, is_first: bool) -> bool {
         let Comparison { agreeing, differing } = self.rows.compare(pair);
-        let witnesses = |fields: &[usize]| fields.iter().filter(|&&field| self.is_witness(terms, field)).count();
+        let witnesses =
+            |fields: &[usize]| fields.iter().filter(|&&field| self.is_witness(terms, field)).count();
         let (agreed, differed) = (witnesses(&agreeing), witnesses(&differing));
         // Two rows with the number 7 are one thing only if something else says so too.
         let is_numeric = terms.iter().all(|term| self.role(term.field) > Role::Parent);

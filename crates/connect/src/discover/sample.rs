@@ -176,7 +176,9 @@ impl Values {
         match (kind, text.starts_with(['[', '{'])) {
             // The databases space JSON differently.
             (_, true) => Digest::of(&text.replace(char::is_whitespace, "")),
-            (Kind::Boolean, _) => Digest::of(if text.starts_with(['1', 't', 'T', 'y', 'Y']) { "1" } else { "0" }),
+            (Kind::Boolean, _) => {
+                Digest::of(if text.starts_with(['1', 't', 'T', 'y', 'Y']) { "1" } else { "0" })
+            }
             _ => Digest::of(text),
         }
     }

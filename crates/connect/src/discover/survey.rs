@@ -75,8 +75,9 @@ fn each_table<T: Send + Default>(
     };
     thread::scope(|scope| {
         let (in_database, pairs) = (&in_database, surveys.iter_mut().zip(schemas).enumerate());
-        let threads: Vec<_> =
-            pairs.map(|(at, (survey, schema))| scope.spawn(move || in_database(at, survey, schema))).collect();
+        let threads: Vec<_> = pairs
+            .map(|(at, (survey, schema))| scope.spawn(move || in_database(at, survey, schema)))
+            .collect();
         threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
     })
 }
@@ -102,7 +103,9 @@ pub(super) fn read_whole(
     if !is_unlimited {
         let places = wanted.concat();
         let counts = each_table(surveys, schemas, |reader, place, table| match places.contains(&place) {
-            true => reader.count(table, (COUNT_BUDGET / places.len()).min(VALUE_BUDGET / table.columns.len())),
+            true => {
+                reader.count(table, (COUNT_BUDGET / places.len()).min(VALUE_BUDGET / table.columns.len()))
+            }
             false => Ok(None),
         })?;
         let values = |&(database, table): &(usize, usize)| {

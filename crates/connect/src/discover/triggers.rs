@@ -18,8 +18,10 @@ pub(super) fn trace(schema: &mut Schema) -> Vec<(usize, String)> {
             let tokens: Vec<_> = owned.iter().map(String::as_str).collect();
             computed.extend(set_in_own_row(table, &tokens).map(|column| (own, column)));
             for (at, &token) in tokens.iter().enumerate() {
-                let is_insert = token == "into" && tokens[at.saturating_sub(3)..at].iter().any(is_insert_word);
-                let Some((other, rest)) = table_at(schema, &tokens[at + 1..]).filter(|_| is_insert || token == "update")
+                let is_insert =
+                    token == "into" && tokens[at.saturating_sub(3)..at].iter().any(is_insert_word);
+                let Some((other, rest)) =
+                    table_at(schema, &tokens[at + 1..]).filter(|_| is_insert || token == "update")
                 else {
                     continue;
                 };
@@ -104,5 +106,7 @@ fn is_always_set(table: &Table, column: usize, value: &[&str], trigger: &[&str])
     let is_counter = value.windows(3).any(|three| is_it(three[0]) && three[1..] == ["+", "1"]);
     let is_conditional = trigger.iter().any(|token| ["if", "when", "case"].contains(token));
     let is_tidied = value.iter().any(|token| is_it(token));
-    is_counter || !is_tidied && (column.kind.is_temporal() || super::names::is_stamp(&column.name) || !is_conditional)
+    is_counter
+        || !is_tidied
+            && (column.kind.is_temporal() || super::names::is_stamp(&column.name) || !is_conditional)
 }

@@ -19,7 +19,9 @@ pub(super) fn unify(columns: &[Sampled]) -> Result<FieldKind, String> {
         return Err(format!("a flow cannot carry values of the type {name}"));
     }
     if any(|kind| *kind == Kind::Binary) {
-        return match kinds.iter().all(|kind| matches!(kind, Kind::Binary | Kind::Untyped)) && all_are(|values| values.bytes) {
+        return match kinds.iter().all(|kind| matches!(kind, Kind::Binary | Kind::Untyped))
+            && all_are(|values| values.bytes)
+        {
             true => Ok(FieldKind::Bytes),
             false => Err("it holds bytes in some places, and other values in others".into()),
         };
@@ -29,7 +31,10 @@ pub(super) fn unify(columns: &[Sampled]) -> Result<FieldKind, String> {
             Kind::Array(_) | Kind::Json | Kind::Text | Kind::Untyped => values.all(|values| values.lists),
             other => *other == Kind::Set,
         };
-        return match (kinds.iter().zip(columns).all(holds_lists), columns.iter().any(|(_, values)| values.nested > 0)) {
+        return match (
+            kinds.iter().zip(columns).all(holds_lists),
+            columns.iter().any(|(_, values)| values.nested > 0),
+        ) {
             (true, false) => Ok(FieldKind::List(scalar_of(item))),
             (true, true) => Err("its lists hold other lists or objects".into()),
             (false, _) => Err("it holds arrays in one database, and not JSON lists in another".into()),
@@ -45,7 +50,9 @@ pub(super) fn unify(columns: &[Sampled]) -> Result<FieldKind, String> {
     use Scalar::*;
     Ok(FieldKind::Plain(match () {
         () if has(Boolean) && only(&[Boolean, Integer, Text]) && all_are(|values| values.flags) => Boolean,
-        () if has(Boolean) && has(Text) => return Err("it holds booleans in one database, and other text in another".into()),
+        () if has(Boolean) && has(Text) => {
+            return Err("it holds booleans in one database, and other text in another".into());
+        }
         () if has(Date) && only(&[Date, Text]) && all_are(|values| values.midnights) => Date,
         () if (has(DateTime) || has(Date)) && only(&[DateTime, Date, Text, Integer]) && are_times => DateTime,
         () if has(Time) && only(&[Time, Text]) && all_are(|values| values.clocks) => Time,

@@ -1,10 +1,11 @@
 //! Writes a proposal as a model file that a person can read over.
 
+use crosstie_model::flow::NewId;
 use serde_json::Value as Json;
 
 use super::{
     Export,
-    proposal::{Condition, Domain, Field, FieldKind, Flow, Mapping, Need, NewId, Proposal, Scalar, Writes},
+    proposal::{Condition, Domain, Field, FieldKind, Flow, Mapping, Need, Proposal, Scalar, Writes},
 };
 use crate::yaml::{comment, indented, scalar, section};
 
@@ -19,19 +20,27 @@ and the other value is kept as a conflict. `missing: delete` carries deletes acr
 pub(super) fn write(proposal: &Proposal, connections: &[(&str, &str)], exports: &[Export]) -> String {
     let mut lines = Vec::from_iter(PREAMBLE.lines().map(comment));
     for Export { variable, holds } in exports {
-        lines.extend(paragraph(&format!("Set the environment variable {variable} to {holds} wherever Crosstie runs.")));
+        lines.extend(paragraph(&format!(
+            "Set the environment variable {variable} to {holds} wherever Crosstie runs."
+        )));
     }
     if !proposal.left_out.is_empty() {
         lines.extend(["#".into(), comment("Left out:")]);
     }
     for left_out in &proposal.left_out {
         let item = wrapped(&format!("{}: {}.", left_out.names.join(", "), left_out.reason), WIDTH - 4);
-        lines.extend(item.iter().enumerate().map(|(at, line)| comment(&format!("{} {line}", if at == 0 { '-' } else { ' ' }))));
+        lines.extend(
+            item.iter()
+                .enumerate()
+                .map(|(at, line)| comment(&format!("{} {line}", if at == 0 { '-' } else { ' ' }))),
+        );
     }
-    let connection = |(name, url): &(&str, &str)| format!("{}: {{sql: {{url: {}}}}}", scalar(name), scalar(url));
+    let connection =
+        |(name, url): &(&str, &str)| format!("{}: {{sql: {{url: {}}}}}", scalar(name), scalar(url));
     let domains = proposal.domains.iter().map(domain).collect::<Vec<_>>().join(&String::new());
     let mut names = super::names::UniqueNames::default();
-    let flows = proposal.domains.iter().flat_map(|domain| domain.flows.iter().map(move |flow| (domain, flow)));
+    let flows =
+        proposal.domains.iter().flat_map(|domain| domain.flows.iter().map(move |flow| (domain, flow)));
     let flows = flows.flat_map(|(domain, own)| {
         flow(&names.claim(format!("{:.20}-{:.40}", own.connection, domain.name)), domain, own)
     });
@@ -45,15 +54,21 @@ pub(super) fn write(proposal: &Proposal, connections: &[(&str, &str)], exports: 
 }
 
 fn domain(domain: &Domain) -> Vec<String> {
-    let mut body: Vec<_> = domain.notes.iter().chain(&domain.warnings).flat_map(|note| paragraph(note)).collect();
+    let mut body: Vec<_> =
+        domain.notes.iter().chain(&domain.warnings).flat_map(|note| paragraph(note)).collect();
     body.extend(map("fields", domain.fields.iter().map(|own| (field(own), own.notes.join("; "))).collect()));
-    let rules = domain.rules.iter().map(|rule| {
-        format!("- {}  {}", list(rule.conditions.iter().map(condition)), comment(&rule.reason))
-    });
+    let rules = domain
+        .rules
+        .iter()
+        .map(|rule| format!("- {}  {}", list(rule.conditions.iter().map(condition)), comment(&rule.reason)));
     if !domain.rules.is_empty() {
         body.extend(section("match:", rules.collect()));
     }
-    body.extend(domain.has_no_placeholders.then(|| "placeholders: []  # a text such as `unknown` is a real value here".into()));
+    body.extend(
+        domain
+            .has_no_placeholders
+            .then(|| "placeholders: []  # a text such as `unknown` is a real value here".into()),
+    );
     body.extend(map("sources", domain.flows.iter().map(|flow| (source(flow), String::new())).collect()));
     section(&format!("{}:", scalar(&domain.name)), body)
 }
@@ -90,7 +105,8 @@ fn field(field: &Field) -> String {
 }
 
 fn condition(condition: &Condition) -> String {
-    let options = [(condition.is_case_sensitive, ", case_sensitive: true"), (condition.or_empty, ", or_empty: true")];
+    let options =
+        [(condition.is_case_sensitive, ", case_sensitive: true"), (condition.or_empty, ", or_empty: true")];
     match options.iter().filter(|(holds, _)| *holds).map(|(_, option)| *option).collect::<String>() {
         none if none.is_empty() => scalar(&condition.field),
         options => format!("{{field: {}{options}}}", scalar(&condition.field)),
@@ -98,13 +114,16 @@ fn condition(condition: &Condition) -> String {
 }
 
 fn source(flow: &Flow) -> String {
-    let unwritten: Vec<_> = flow.mappings.iter().filter(|mapping| mapping.is_read_only).map(|mapping| &mapping.field).collect();
+    let unwritten: Vec<_> =
+        flow.mappings.iter().filter(|mapping| mapping.is_read_only).map(|mapping| &mapping.field).collect();
     let options = [
         Some("channel: changed".into()),
         (flow.writes == Writes::NoCreates).then(|| "creates: false".into()),
-        (!unwritten.is_empty()).then(|| format!("exclude: {}", list(unwritten.into_iter().map(|name| scalar(name))))),
+        (!unwritten.is_empty())
+            .then(|| format!("exclude: {}", list(unwritten.into_iter().map(|name| scalar(name))))),
     ];
-    let options: Vec<String> = options.into_iter().flatten().filter(|_| flow.writes != Writes::Nothing).collect();
+    let options: Vec<String> =
+        options.into_iter().flatten().filter(|_| flow.writes != Writes::Nothing).collect();
     format!("{}: {{{}}}", scalar(&flow.connection), options.join(", "))
 }
 
@@ -114,8 +133,11 @@ fn flow(name: &str, domain: &Domain, flow: &Flow) -> Vec<String> {
         other => format!("{}: {other}", scalar(column)),
     };
     let constants = Vec::from_iter(flow.on_create.iter().map(constant)).join(", ");
-    let holds_bytes = |own: &&Mapping| domain.fields.iter().any(|field| field.name == own.field && field.kind == FieldKind::Bytes);
-    let binary: Vec<_> = flow.mappings.iter().filter(holds_bytes).flat_map(|own| own.columns.clone()).collect();
+    let holds_bytes = |own: &&Mapping| {
+        domain.fields.iter().any(|field| field.name == own.field && field.kind == FieldKind::Bytes)
+    };
+    let binary: Vec<_> =
+        flow.mappings.iter().filter(holds_bytes).flat_map(|own| own.columns.clone()).collect();
     let with = [
         Some(format!("connection: {}, table: {}", scalar(&flow.connection), scalar(&flow.table))),
         flow.id.as_ref().map(|id| format!("id: {}", columns(id))),
@@ -128,7 +150,9 @@ fn flow(name: &str, domain: &Domain, flow: &Flow) -> Vec<String> {
     let with = Vec::from_iter(with.into_iter().flatten()).join(", ");
     let mut body = vec![format!("domain: {}", scalar(&domain.name)), format!("with: {{{with}}}")];
 
-    let is_same = |own: &Mapping| own.columns == [own.field.as_str()] && !own.defaults_to_blank && own.labels.is_empty();
+    let is_same = |own: &Mapping| {
+        own.columns == [own.field.as_str()] && !own.defaults_to_blank && own.labels.is_empty()
+    };
     let same = flow.mappings.iter().filter(|own| is_same(own)).count();
     let has_rest = same > 1 && flow.mappings.len() == domain.fields.len();
     if same < domain.fields.len() {
@@ -142,13 +166,18 @@ fn flow(name: &str, domain: &Domain, flow: &Flow) -> Vec<String> {
 fn mapping(mapping: &Mapping) -> String {
     let labels = mapping.labels.iter().map(|(label, own)| format!("{}: {}", scalar(label), scalar(own)));
     let options = [
-        (mapping.columns != [mapping.field.as_str()]).then(|| format!("field: {}", columns(&mapping.columns))),
+        (mapping.columns != [mapping.field.as_str()])
+            .then(|| format!("field: {}", columns(&mapping.columns))),
         mapping.defaults_to_blank.then(|| "default: \"\"".into()),
         (!mapping.labels.is_empty()).then(|| format!("values: {{{}}}", Vec::from_iter(labels).join(", "))),
     ];
     match (&mapping.columns[..], &options) {
         ([column], [_, None, None]) => format!("{}: {}", scalar(&mapping.field), scalar(column)),
-        _ => format!("{}: {{{}}}", scalar(&mapping.field), Vec::from_iter(options.into_iter().flatten()).join(", ")),
+        _ => format!(
+            "{}: {{{}}}",
+            scalar(&mapping.field),
+            Vec::from_iter(options.into_iter().flatten()).join(", ")
+        ),
     }
 }
 
@@ -166,11 +195,14 @@ fn list(items: impl Iterator<Item = String>) -> String {
 
 /// A map on one line if that is short and no entry has a note, and otherwise with a line for each entry.
 fn map(key: &str, entries: Vec<(String, String)>) -> Vec<String> {
-    let line = format!("{key}: {{{}}}", Vec::from_iter(entries.iter().map(|(entry, _)| entry.as_str())).join(", "));
+    let line =
+        format!("{key}: {{{}}}", Vec::from_iter(entries.iter().map(|(entry, _)| entry.as_str())).join(", "));
     if line.len() + 4 <= WIDTH && entries.iter().all(|(_, note)| note.is_empty()) {
         return vec![line];
     }
-    let noted = |(entry, note): (String, String)| if note.is_empty() { entry } else { format!("{entry}  {}", comment(&note)) };
+    let noted = |(entry, note): (String, String)| {
+        if note.is_empty() { entry } else { format!("{entry}  {}", comment(&note)) }
+    };
     [format!("{key}:")].into_iter().chain(indented(entries.into_iter().map(noted).collect())).collect()
 }
 

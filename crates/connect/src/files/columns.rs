@@ -91,7 +91,11 @@ impl Targets {
     pub fn recognises(&self, name: &str) -> bool {
         let key = column_key(name);
         let is_chosen = |chosen: &String| chosen == name || (!key.is_empty() && column_key(chosen) == key);
-        self.composed_id.iter().flat_map(ComposedId::parts).any(is_chosen) || self.list.iter().any(|target| target.key == key || target.chosen.as_ref().is_some_and(is_chosen))
+        self.composed_id.iter().flat_map(ComposedId::parts).any(is_chosen)
+            || self
+                .list
+                .iter()
+                .any(|target| target.key == key || target.chosen.as_ref().is_some_and(is_chosen))
     }
 
     /// Checks that one of the columns holds the ID.
@@ -106,7 +110,10 @@ impl Targets {
             return Ok(());
         }
         let cause = format!("no column is named `id`; the columns are {}", quoted(names));
-        Err(ReadError::columns(cause, "Name the one that identifies each entity with --id COLUMN. If none does, pass --id-from-row"))
+        Err(ReadError::columns(
+            cause,
+            "Name the one that identifies each entity with --id COLUMN. If none does, pass --id-from-row",
+        ))
     }
 
     /// Checks that every column that the user named is there.

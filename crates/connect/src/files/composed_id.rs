@@ -29,7 +29,9 @@ pub(super) enum IdColumns {
 impl ComposedId {
     /// Checks that every part has a column.
     pub(super) fn require(&self, names: &[Text]) -> Result<(), ReadError> {
-        let Some(part) = self.parts().iter().find(|part| position(part, names).is_none()) else { return Ok(()) };
+        let Some(part) = self.parts().iter().find(|part| position(part, names).is_none()) else {
+            return Ok(());
+        };
         let cause = format!("--id {part} names a column that the file does not have");
         Err(ReadError::columns(cause, suggestion(part, &Vec::from_iter(names.iter().map(Text::as_str)))))
     }
@@ -76,9 +78,15 @@ impl IdColumns {
     pub fn id(&self, value: &impl Fn(usize) -> Result<Raw, ReadError>) -> Result<Raw, ReadError> {
         match self {
             Self::Parts(columns) => {
-                let part = |column: &Option<usize>| column.map_or(Ok(String::new()), |column| Ok(text_of(&value(column)?)));
+                let part = |column: &Option<usize>| {
+                    column.map_or(Ok(String::new()), |column| Ok(text_of(&value(column)?)))
+                };
                 let parts: Vec<_> = columns.iter().map(part).collect::<Result<_, ReadError>>()?;
-                Ok(if parts.iter().all(String::is_empty) { Raw::Null } else { Raw::Text(join_key(&parts).into()) })
+                Ok(if parts.iter().all(String::is_empty) {
+                    Raw::Null
+                } else {
+                    Raw::Text(join_key(&parts).into())
+                })
             }
             Self::Row(columns) => {
                 let mut digest = Context::new(&SHA256);
@@ -90,7 +98,10 @@ impl IdColumns {
                         digest.update(piece.as_bytes());
                     }
                 }
-                let hex: String = digest.finish().as_ref()[..DIGEST_BYTES].iter().map(|byte| format!("{byte:02x}")).collect();
+                let hex: String = digest.finish().as_ref()[..DIGEST_BYTES]
+                    .iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect();
                 Ok(Raw::Text(hex.into()))
             }
         }
@@ -106,7 +117,8 @@ fn text_of(value: &Raw) -> String {
         Raw::List(items) if items.is_empty() => String::new(),
         Raw::List(items) => serde_json::Value::from_iter(items.iter().map(text_of)).to_string(),
         Raw::Object(members) => {
-            let mut members: Vec<_> = members.iter().map(|(name, member)| (name.as_str(), text_of(member))).collect();
+            let mut members: Vec<_> =
+                members.iter().map(|(name, member)| (name.as_str(), text_of(member))).collect();
             members.sort();
             serde_json::Value::from_iter(members).to_string()
         }

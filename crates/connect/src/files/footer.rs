@@ -95,7 +95,8 @@ impl RowShapes {
         if self.has_no_ids {
             // `,,555-0101` and `Ada Lovelace,,` may well be data, so only the wording or a gap shows a footer.
             let is_total = has_only_figures && TOTALS.contains(&words.trim_end_matches(':'));
-            return is_total && filled > 1 || filled < columns && (is_apart && filled == 1 || is_worded_as_note(&words));
+            return is_total && filled > 1
+                || filled < columns && (is_apart && filled == 1 || is_worded_as_note(&words));
         }
         if has_id {
             // This row has something that could be an ID, so it takes a stronger sign. `Total,,7` may be a

@@ -178,7 +178,9 @@ impl EntityReader {
     fn fault_of_id(&mut self, entity: &RawEntity, line: u64) -> Option<String> {
         let id = entity.id()?;
         let rounded = match &self.entries {
-            Entries::Rows(table, layout) => layout.id_columns().into_iter().find_map(|column| table.rounded_id(column)),
+            Entries::Rows(table, layout) => {
+                layout.id_columns().into_iter().find_map(|column| table.rounded_id(column))
+            }
             Entries::Objects(_) => rounded_id_reason(id, line),
         };
         rounded.or_else(|| {

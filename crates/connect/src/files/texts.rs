@@ -21,26 +21,29 @@ impl TextTable {
     pub fn read(input: Input, options: &ReadOptions) -> Result<Self, ReadError> {
         let id_column = options.id_column.clone().unwrap_or("id".into());
         let wanted = options.composed_id.as_ref().map_or(std::slice::from_ref(&id_column), ComposedId::parts);
-        let mut reader =
-            ItemReader::open(input, wanted, options).map_err(|mut error| {
-                if error.cause.starts_with("there is no column") {
-                    error.remedy = format!("Name the column of IDs with --id. {}", error.remedy);
-                }
-                error
-            })?;
+        let mut reader = ItemReader::open(input, wanted, options).map_err(|mut error| {
+            if error.cause.starts_with("there is no column") {
+                error.remedy = format!("Name the column of IDs with --id. {}", error.remedy);
+            }
+            error
+        })?;
         let (mut table, mut lines, mut indexes) = (Self::default(), HashMap::default(), HashMap::default());
         while let Some(item) = reader.read_raw()? {
             let (line, mut row) = (reader.line(), Vec::with_capacity(table.columns.len()));
             let missing = || {
-                ReadError::columns(format!("this row has no `{}`", wanted.join("`, `")), "Give it one, or remove the row")
-                    .at(line)
+                ReadError::columns(
+                    format!("this row has no `{}`", wanted.join("`, `")),
+                    "Give it one, or remove the row",
+                )
+                .at(line)
             };
             let composed = options.composed_id.as_ref().map(|composed| {
                 let names: Vec<_> = item.0.iter().map(|(name, _)| name.clone()).collect();
                 composed.columns(&names).id(&|column| Ok(item.0[column].1.clone()))
             });
             let composed = composed.transpose()?;
-            let id: Text = composed.as_ref().or(item.get(&id_column)).and_then(Raw::as_id).ok_or_else(missing)?.into();
+            let id: Text =
+                composed.as_ref().or(item.get(&id_column)).and_then(Raw::as_id).ok_or_else(missing)?.into();
             if id.len() > options.limits.id_bytes {
                 return Err(ReadError::over(
                     Limit::IdBytes,
@@ -62,7 +65,8 @@ impl TextTable {
                 )
                 .at(line));
             }
-            for (name, value) in item.0.iter().filter(|(name, _)| wanted.iter().all(|id| name.as_str() != id)) {
+            for (name, value) in item.0.iter().filter(|(name, _)| wanted.iter().all(|id| name.as_str() != id))
+            {
                 table.spread(&mut indexes, &mut row, name, value);
             }
             if table.columns.len() > MAX_COLUMNS {

@@ -58,6 +58,8 @@ pub(super) enum ColumnKind {
     Bits,
     /// It has the column's length, if shorter values are padded to that.
     Bytes(Option<usize>),
+    /// Bytes in a column that the flow names in `base64`.
+    Base64,
     Json,
     Array,
     Other,

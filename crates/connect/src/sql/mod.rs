@@ -1,5 +1,6 @@
 //! The SQL connector. Names are quoted, values are bound, and a set of writes is one transaction where it can be.
 
+mod catalog;
 mod database;
 mod keys;
 mod lookup;
@@ -7,6 +8,7 @@ mod mysql;
 #[cfg(unix)]
 mod mysql_tunnel;
 mod mysql_url;
+mod new_ids;
 mod number;
 mod postgres;
 mod read;
@@ -25,12 +27,13 @@ use std::{
     time::Duration,
 };
 
+pub(crate) use catalog::CatalogReader;
 use crosstie_model::{
     Text,
     flow::{self, Endpoint, SqlEndpoint, exact_id_in},
     nearest,
 };
-use database::{Database, Dialect, SqlError, Table};
+use database::{ColumnKind, Database, Dialect, SqlError, Table};
 use lookup::{Lookup, LookupPurpose};
 use relation::Relation;
 use serde_json::Value as Json;
@@ -60,6 +63,24 @@ fn ids_of<'w>(writes: &[&'w Write]) -> Vec<&'w str> {
     writes.iter().map(|write| write.id().map_or("", |id| id.as_str())).collect()
 }
 
+fn open_database(url: &str, folder: &Path, timeout: Duration) -> Result<(Dialect, Box<dyn Database>), Fault> {
+    Ok(match url.split_once(':') {
+        Some(("sqlite", file)) => (
+            Dialect::Sqlite,
+            Box::new(sqlite::Sqlite::open(&folder.join(file.strip_prefix("//").unwrap_or(file)), timeout)?),
+        ),
+        Some(("postgres" | "postgresql", _)) => {
+            (Dialect::Postgres, Box::new(postgres::Postgres::open(url, timeout)?))
+        }
+        Some(("mysql" | "mariadb", _)) => (Dialect::MySql, Box::new(mysql::MySql::open(url, timeout)?)),
+        _ => {
+            return Err(Fault::Misconfigured(
+                "the url starts with none of sqlite:, postgres:// and mysql://".into(),
+            ));
+        }
+    })
+}
+
 impl SqlConnector {
     pub fn open(
         url: &str,
@@ -68,24 +89,7 @@ impl SqlConnector {
         (endpoint, settings): (&Endpoint, &SqlEndpoint),
         mut needs: Needs,
     ) -> Result<Self, Fault> {
-        let (dialect, mut database): (_, Box<dyn Database>) = match url.split_once(':') {
-            Some(("sqlite", file)) => (
-                Dialect::Sqlite,
-                Box::new(sqlite::Sqlite::open(
-                    &folder.join(file.strip_prefix("//").unwrap_or(file)),
-                    timeout,
-                )?),
-            ),
-            Some(("postgres" | "postgresql", _)) => {
-                (Dialect::Postgres, Box::new(postgres::Postgres::open(url, timeout)?))
-            }
-            Some(("mysql" | "mariadb", _)) => (Dialect::MySql, Box::new(mysql::MySql::open(url, timeout)?)),
-            _ => {
-                return Err(Fault::Misconfigured(
-                    "the url starts with none of sqlite:, postgres:// and mysql://".into(),
-                ));
-            }
-        };
+        let (dialect, mut database) = open_database(url, folder, timeout)?;
         let misnamed = |failure| match failure {
             SqlError::Refused(cause) => {
                 Fault::Misconfigured(format!("{cause}. Check the flow's table or query"))
@@ -96,7 +100,14 @@ impl SqlConnector {
         let mut catalog = catalog.transpose().map_err(misnamed)?.unwrap_or_default();
         let name = settings.table.as_deref().unwrap_or_default();
         let query = settings.query.as_ref().map(|query| Relation::query(dialect, &mut *database, query));
-        let query = query.transpose().map_err(misnamed)?;
+        let mut query = query.transpose().map_err(misnamed)?;
+        // MySQL's bytes are in base64 anyway, and its columns know their lengths.
+        let columns = catalog.columns.iter_mut().chain(query.iter_mut().flat_map(|query| &mut query.columns));
+        for column in
+            columns.filter(|column| dialect != Dialect::MySql && settings.base64.contains(&column.name))
+        {
+            column.kind = ColumnKind::Base64;
+        }
         let endpoint = keys::with_default_key(endpoint, &catalog, query.as_ref());
         if !endpoint.id_parts.is_empty() {
             let added = endpoint.id.as_str();
@@ -136,6 +147,7 @@ impl SqlConnector {
     fn check_table(&self, written: &[String]) -> Result<(), Fault> {
         let own = self.endpoint.id_fields().iter().chain(&self.endpoint.key_field).map(|path| path.as_str());
         check_columns(&self.table, own.chain(written.iter().chain(&self.settings.find).map(String::as_str)))?;
+        self.check_new_id()?;
         match &self.catalog.engine_without_rollback {
             Some(engine) => Err(Fault::Stopped(format!(
                 "{} uses {engine}, which cannot take back a write that goes wrong. Convert it to InnoDB",
@@ -158,6 +170,7 @@ fn check_columns<'n>(relation: &Relation, mut names: impl Iterator<Item = &'n st
 
 impl Connector for SqlConnector {
     fn check(&self) -> Result<(), Fault> {
+        check_columns(&self.view, self.settings.base64.iter().map(String::as_str))?;
         check_columns(&self.view, self.needs.read.iter().flatten().map(String::as_str))?;
         let mut read = self.needs.read.iter().flatten().filter(|_| self.settings.query.is_none());
         if let Some(name) = read.find(|name| !self.catalog.is_readable(name)) {

@@ -45,7 +45,7 @@ impl Relation {
 
     /// Reads only the columns that are wanted, and those of its `SET` columns that feed `lists` as lists.
     pub fn narrowed(mut self, is_wanted: impl Fn(&str) -> bool, lists: &[String]) -> Self {
-        self.selected.retain(|column| is_wanted(&column.name));
+        self.selected = self.columns.iter().filter(|column| is_wanted(&column.name)).cloned().collect();
         self.lists = lists
             .iter()
             .filter(|name| matches!(self.kind_of(name), ColumnKind::Choices(_)))
@@ -75,6 +75,9 @@ impl Relation {
             // MySQL shows a TIMESTAMP in the session's zone, where an hour of each year may be ambiguous.
             (name, ColumnKind::Instant) if self.dialect == Dialect::MySql => {
                 format!("UNIX_TIMESTAMP({name}) AS {name}")
+            }
+            (name, ColumnKind::Base64) if self.dialect == Dialect::Postgres => {
+                format!("replace(encode({name}, 'base64'), chr(10), '') AS {name}")
             }
             (name, ColumnKind::Money(_)) => format!("{name}::numeric AS {name}"),
             (name, _) => name,

@@ -94,6 +94,11 @@ impl SqlConnector {
             (_, Json::Bool(flag)) if kind.is_number() || *kind == ColumnKind::Bits => {
                 Param::Integer((*flag).into())
             }
+            // PostgreSQL answers an insert in hex, and a new row is then read by that ID.
+            (ColumnKind::Base64, _) if text.starts_with("\\x") => self.bytes(&text, None)?,
+            (ColumnKind::Base64, _) => Param::Bytes(
+                BASE64_STANDARD.decode(&*text).map_err(|_| "it holds bytes. Send them in base64")?,
+            ),
             (ColumnKind::Bytes(length), _) => self.bytes(&text, *length)?,
             (_, Json::Bool(flag)) if !matches!(kind, ColumnKind::Choice(_) | ColumnKind::Choices(_)) => {
                 Param::Boolean(*flag)

@@ -65,6 +65,7 @@ impl SqlConnector {
         }
         self.check_no_duplicates(database, writes, &applied)?;
         let outcomes = self.read_back(database, writes, applied)?;
+        self.advance_sequences(database, writes)?;
         database.control("COMMIT").map_err(|failure| match failure {
             SqlError::Unavailable(cause) => TransactionError::CommitLost(cause),
             refused => refused.into(),
@@ -162,6 +163,8 @@ impl SqlConnector {
     /// Inserts a row and returns its ID, whether the payload, a default or a trigger set that. Returns `None`
     /// if the new row cannot be found.
     fn insert(&self, database: &mut dyn Database, write: &Write) -> Result<Option<Text>, SqlError> {
+        let numbered = self.with_new_id(database, write)?;
+        let write = numbered.as_ref().unwrap_or(write);
         let (names, params): (Vec<_>, Vec<_>) = self
             .assignments(database, write, None)?
             .into_iter()

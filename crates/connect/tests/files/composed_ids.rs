@@ -21,14 +21,20 @@ fn the_parts_of_an_id_are_joined_and_still_feed_their_fields() {
     let expected = json!([{"id": r"a\|b|c\\", "name": r"c\"}, {"id": "|Bo", "name": "Bo"}]);
     let outcome = read_with("shop,name\n a|b ,c\\\n,Bo\n", &by_parts());
     assert_eq!((outcome.entities(), outcome.warnings), (expected.clone(), vec![]));
-    assert_eq!(read_with(r#"[{"name": "c\\", "shop": "a|b"}, {"name": "Bo"}]"#, &by_parts()).entities(), expected);
+    assert_eq!(
+        read_with(r#"[{"name": "c\\", "shop": "a|b"}, {"name": "Bo"}]"#, &by_parts()).entities(),
+        expected
+    );
 }
 
 #[test]
 fn a_part_that_is_missing_rounded_or_repeated_is_reported() {
     read_with("shops,name\n1,Ana\n", &by_parts()).fails_after(0, &["--id Shop", "Did you mean `shops`?"]);
     let entities = read_with("shop,name,age\n4.1E+12,Ana,1\n7,Bo,2\n7,Bo,3\n,,4\n", &by_parts()).entities();
-    assert!(entities[0].to_string().contains("rounded") && entities[2].to_string().contains("line 3"), "{entities}");
+    assert!(
+        entities[0].to_string().contains("rounded") && entities[2].to_string().contains("line 3"),
+        "{entities}"
+    );
     assert!(entities[3]["id"].is_null());
 }
 

@@ -81,7 +81,9 @@ impl KeyBuilder<'_> {
                 self.at(self.path(field, against)).into_iter().map(hash).collect()
             }
             // Whether a text counts as empty depends on the placeholders, and stored keys must not.
-            Condition::Equals { value: Value::Empty, .. } if self.purpose == Purpose::Filing => vec![ANYTHING],
+            Condition::Equals { value: Value::Empty, .. } if self.purpose == Purpose::Filing => {
+                vec![ANYTHING]
+            }
             Condition::Equals { field, value } => {
                 holds_value(self.values, field, value).then_some(ANYTHING).into_iter().collect()
             }

@@ -246,7 +246,11 @@ impl Engine<'_> {
     ///
     /// The CRM takes Ana off an account, and deletes the account. Her record keeps the reference, so that restoring
     /// the account brings it back. But the ERP's foreign key would refuse the delete while her row there names it.
-    pub(super) fn follows_dropped_parent(&mut self, to: ChannelReplica, field: &Field) -> Result<bool, EngineError> {
+    pub(super) fn follows_dropped_parent(
+        &mut self,
+        to: ChannelReplica,
+        field: &Field,
+    ) -> Result<bool, EngineError> {
         // A reference that came after the delete is pending. It is a user's edit, which the deleter never saw.
         let Value::Reference(Reference::Record(id)) = to.record.value(field.id) else { return Ok(false) };
         if field.required || !self.model.has_flow(to.domain, to.replica.source, |flow| flow.reads) {
@@ -256,7 +260,10 @@ impl Engine<'_> {
         let deleter = parent.ended_by.or(parent.stamp.source).filter(|&source| source != to.replica.source);
         let has_dropped = |replica: &Replica| replica.view().get(field.id).is_some_and(Value::is_empty);
         Ok(copy_refers_to(self.model, to.record, to.replica, &parent)
-            && to.record.undeleted_replicas().any(|replica| Some(replica.source) == deleter && has_dropped(replica)))
+            && to
+                .record
+                .undeleted_replicas()
+                .any(|replica| Some(replica.source) == deleter && has_dropped(replica)))
     }
 
     /// Whether the child has lost this end-dated parent in the systems that it came from too, so that the reference

@@ -202,7 +202,8 @@ impl Engine<'_> {
         // be sent.
         let is_dangling = !field.required && held == Value::Reference(forgotten_reference());
         let is_let_go = is_single && op == Op::Update && self.follows_dropped_parent(to, field)?;
-        let differs = is_dangling || is_let_go || !is_single && !same_value(self.model, field, source, &value, &held);
+        let differs =
+            is_dangling || is_let_go || !is_single && !same_value(self.model, field, source, &value, &held);
         Ok(Translation { value: (differs || !value.is_empty()).then_some(value), differs, blockers })
     }
 

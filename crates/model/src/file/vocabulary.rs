@@ -518,8 +518,12 @@ pub(super) static CONDITION: Section = Section {
             .default("the same as `field`"),
         key("case_sensitive", Shape::Flag, "Two texts are equal only if their letter case agrees too.")
             .default("`false`"),
-        key("or_empty", Shape::Flag, "The condition also holds if neither the entity nor the record has a value.")
-            .default("`false`"),
+        key(
+            "or_empty",
+            Shape::Flag,
+            "The condition also holds if neither the entity nor the record has a value.",
+        )
+        .default("`false`"),
         key("similar", Shape::Word(|| words(SIMILARITIES)), "The texts need only be alike, by this measure."),
         key(
             "at_least",

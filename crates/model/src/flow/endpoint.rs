@@ -196,6 +196,17 @@ pub struct SqlEndpoint {
     pub find: Vec<String>,
     /// The flow makes the table, and adds a column for each new field.
     pub creates_table: bool,
+    pub new_id: Option<NewId>,
+    /// The binary columns whose values travel as base64, whatever the database's own spelling.
+    pub base64: Vec<String>,
+}
+
+/// How a flow makes the ID of a new row, where the database makes none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NewId {
+    /// One more than the highest in the table.
+    Next,
+    Uuid,
 }
 
 #[derive(Clone, Debug)]

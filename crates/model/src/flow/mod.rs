@@ -23,8 +23,8 @@ pub use connection::{
     OAuth1Algorithm, OAuth2, QuoteEscape,
 };
 pub use endpoint::{
-    Batch, Call, Deletions, Endpoint, EndpointKind, FileEndpoint, HttpEndpoint, Method, PageKind, Paging,
-    Query, Signature, Since, SqlEndpoint, TimeFormat, Webhook,
+    Batch, Call, Deletions, Endpoint, EndpointKind, FileEndpoint, HttpEndpoint, Method, NewId, PageKind,
+    Paging, Query, Signature, Since, SqlEndpoint, TimeFormat, Webhook,
 };
 pub use key::{join_key, key_in, key_part, split_key};
 pub use path::{Path, exact_id_in, id_in};

@@ -27,8 +27,13 @@ fn rows_beyond_the_sample_decide_whether_a_value_is_unique() {
 #[test]
 fn equal_numbers_on_different_things_are_no_match() {
     for (kinds, id) in [((Kind::Sqlite, Kind::Sqlite), "int"), ((Kind::Postgres, Kind::MariaDb), "integer")] {
-        let script = |rows| format!("create table t (id {id} primary key, email text); insert into t values {rows}");
-        let Some(pair) = Pair::new(kinds, &script("(1, 'a@x'), (2, 'b@x'), (3, 'c@x')"), &script("(1, 'b@x'), (2, 'a@x'), (3, 'd@x'), (4, 'e@x')")) else {
+        let script =
+            |rows| format!("create table t (id {id} primary key, email text); insert into t values {rows}");
+        let Some(pair) = Pair::new(
+            kinds,
+            &script("(1, 'a@x'), (2, 'b@x'), (3, 'c@x')"),
+            &script("(1, 'b@x'), (2, 'a@x'), (3, 'd@x'), (4, 'e@x')"),
+        ) else {
             continue;
         };
         pair.connect();
@@ -54,16 +59,27 @@ fn codes_and_uuids_that_each_side_made_up_stay_its_own() {
 
 #[test]
 fn namesakes_with_other_emails_are_other_people() {
-    let rows = |last| format!("insert into t (name, email) values ('Ana', 'a@x'), ('Bo', null), ('John Smith', '{last}')");
+    let rows = |last| {
+        format!("insert into t (name, email) values ('Ana', 'a@x'), ('Bo', null), ('John Smith', '{last}')")
+    };
     let pair = both("id SERIAL_KEY, name text, email text", &rows("js@x"), &rows("john@y"));
     pair.connect();
-    assert_eq!(pair.agreed(&["select name, email from t"]), [["Ana|a@x", "Bo|NULL", "John Smith|john@y", "John Smith|js@x"]]);
+    assert_eq!(
+        pair.agreed(&["select name, email from t"]),
+        [["Ana|a@x", "Bo|NULL", "John Smith|john@y", "John Smith|js@x"]]
+    );
 }
 
 #[test]
 fn a_row_that_was_edited_on_one_side_is_still_found() {
-    let rows = numbered("t (name, street, phone, city)", "'N' || (n % 30), 'S' || (n % 31), 'P' || (n % 37), 'C' || n", (1, 50));
-    let edited = format!("{rows} update t set id = 100 - id where id < 50; update t set city = 'Moved' where city = 'C7';");
+    let rows = numbered(
+        "t (name, street, phone, city)",
+        "'N' || (n % 30), 'S' || (n % 31), 'P' || (n % 37), 'C' || n",
+        (1, 50),
+    );
+    let edited = format!(
+        "{rows} update t set id = 100 - id where id < 50; update t set city = 'Moved' where city = 'C7';"
+    );
     let pair = both("id SERIAL_KEY, name text, street text, phone text, city text", &rows, &edited);
     pair.connect();
     assert_eq!(pair.agreed(&["select name, street, phone, city from t"])[0].len(), 50);
@@ -81,7 +97,14 @@ fn a_table_whose_rows_cannot_be_told_apart_is_left_out_with_its_children() {
     };
     let pair = Pair::of_files(&script(0), &script(50));
     let said = pair.connect();
-    assert_says(&said, &["one.list, two.list: both sides have rows", "one.entry, two.entry, one.song.ListId", "refers to one.list"]);
+    assert_says(
+        &said,
+        &[
+            "one.list, two.list: both sides have rows",
+            "one.entry, two.entry, one.song.ListId",
+            "refers to one.list",
+        ],
+    );
     assert_eq!(pair.agreed(&["select count(*) from list", "select count(*) from entry"]), [["3"], ["1"]]);
 
     // A copy that kept its IDs can be matched by them.
@@ -96,7 +119,9 @@ fn a_table_whose_rows_cannot_be_told_apart_is_left_out_with_its_children() {
 
 #[test]
 fn a_placeholder_is_a_name_where_it_must_be_and_case_counts_where_a_key_needs_it() {
-    let rows = |offset| format!("insert into t values ({offset}, 'Unknown'), ({offset} + 1, 'ab'), ({offset} + 2, 'AB')");
+    let rows = |offset| {
+        format!("insert into t values ({offset}, 'Unknown'), ({offset} + 1, 'ab'), ({offset} + 2, 'AB')")
+    };
     let pair = both("id SERIAL_KEY, name text unique", &rows(1), &rows(7));
     pair.connect();
     assert_eq!(pair.agreed(&["select name from t"]), [["AB", "Unknown", "ab"]]);

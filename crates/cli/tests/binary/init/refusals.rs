@@ -39,10 +39,19 @@ fn tables_limits_the_model_and_the_databases_stay_as_they_were() {
     let pair = Pair::of_files(&format!("{TABLES} insert into person values (1, 'Ana', null)"), TABLES);
     let files = || ["one.db", "two.db"].map(|name| fs::read(pair.project.path(name)).unwrap());
     let before = files();
-    assert_says(&pair.project.run(&pair.init_line()), &["one.log, two.log: it has no primary key", "with 2 domains"]);
+    assert_says(
+        &pair.project.run(&pair.init_line()),
+        &["one.log, two.log: it has no primary key", "with 2 domains"],
+    );
     let said = pair.project.run(&format!("{} --tables People", pair.init_line()));
-    assert_says(&said, &["two.city, one.log, two.log: it is not in --tables", "one.person.CityId", "with 1 domain."]);
-    assert_says(&pair.project.fail(&format!("{} --tables city,persn", pair.init_line()), 1), &["Did you mean `person`?"]);
+    assert_says(
+        &said,
+        &["two.city, one.log, two.log: it is not in --tables", "one.person.CityId", "with 1 domain."],
+    );
+    assert_says(
+        &pair.project.fail(&format!("{} --tables city,persn", pair.init_line()), 1),
+        &["Did you mean `person`?"],
+    );
     assert_says(&pair.project.fail(&pair.init_line().replace(" --force", ""), 1), &["already exists"]);
     assert!(before == files());
 }
@@ -60,6 +69,8 @@ fn a_password_goes_into_a_variable() {
     assert!(!format!("{said}{}", pair.model()).contains("hunter2"));
     pair.project.run("apply");
     assert_says(&pair.project.fail("sync", 1), &["ONE_PASSWORD is not set"]);
-    assert!(pair.project.command("sync").env("ONE_PASSWORD", "hunter2/@ $").output().unwrap().status.success());
+    assert!(
+        pair.project.command("sync").env("ONE_PASSWORD", "hunter2/@ $").output().unwrap().status.success()
+    );
     assert_eq!(pair.two.rows("select name from city"), ["Oslo"]);
 }

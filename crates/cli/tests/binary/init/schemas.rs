@@ -6,8 +6,14 @@ use super::system::{
 };
 use crate::support::*;
 
-const DIRECTIONS: [(Kind, Kind); 6] =
-    [(Postgres, Sqlite), (Sqlite, MariaDb), (MariaDb, Postgres), (Sqlite, Postgres), (Postgres, MariaDb), (MariaDb, Sqlite)];
+const DIRECTIONS: [(Kind, Kind); 6] = [
+    (Postgres, Sqlite),
+    (Sqlite, MariaDb),
+    (MariaDb, Postgres),
+    (Sqlite, Postgres),
+    (Postgres, MariaDb),
+    (MariaDb, Sqlite),
+];
 
 /// A database with the script's rows beside an empty copy, in each direction.
 fn copies(script: &str) -> impl Iterator<Item = Pair> {
@@ -57,7 +63,10 @@ fn keys_that_people_assign_are_carried() {
         pair.sync();
         let rows = pair.agreed(&queries);
         assert_eq!(rows[1][0], "1|Lindqvist|1968-12-08|CAFE|NULL");
-        assert_eq!(rows[4], ["10249|NULL|1|1996-07-05 13:30:00|NULL", "10300|CEDAR|2|1997-01-01 08:00:00|150"]);
+        assert_eq!(
+            rows[4],
+            ["10249|NULL|1|1996-07-05 13:30:00|NULL", "10300|CEDAR|2|1997-01-01 08:00:00|150"]
+        );
         assert_eq!(rows[5], ["10249|11|9", "10249|80|1", "10300|72|3"]);
         assert_eq!((rows[0].len(), rows[2].len(), rows[6].len()), (3, 2, 1));
         pair.one.run("insert into orders (order_id) values (10301)");
@@ -78,11 +87,21 @@ fn what_a_database_computes_is_left_to_it() {
     ];
     for pair in copies(include_str!("rentals.sql")) {
         let said = fill(&pair, &queries).to_lowercase().replace('_', "");
-        assert_says(&said, &["one.film.rentalhours", "two.film.lastupdate", "a trigger on film adds its rows"]);
+        assert_says(
+            &said,
+            &["one.film.rentalhours", "two.film.lastupdate", "a trigger on film adds its rows"],
+        );
         assert_says(&pair.model(), &["password: {type: text, masked: true}"]);
         if pair.one.kind == Postgres {
-            let features = if pair.two.kind == Sqlite { r#"["Trailers","Deleted Scenes"]"# } else { "Trailers,Deleted Scenes" };
-            assert_eq!(pair.two.rows("select special_features from film where title = 'Dinosaur'"), [features]);
+            let features = if pair.two.kind == Sqlite {
+                r#"["Trailers","Deleted Scenes"]"#
+            } else {
+                "Trailers,Deleted Scenes"
+            };
+            assert_eq!(
+                pair.two.rows("select special_features from film where title = 'Dinosaur'"),
+                [features]
+            );
         }
         pair.one.run(
             "update film set rental_days = 1 where title = 'Dinosaur';
@@ -141,7 +160,10 @@ fn the_same_things_under_other_ids_are_linked() {
         let rows = pair.agreed(&queries);
         assert_eq!((rows[0].len(), rows[1].len(), &rows[4][0][..], rows[5].len()), (4, 7, "2", 2));
         assert_eq!(rows[2], ["S-1|NULL", "S-2|Women"]);
-        assert_eq!(rows[3], ["555-01|2025-03-01 10:00:00|paid|S-1|1", "555-03|2025-03-02 10:00:00|NULL|S-1|5"]);
+        assert_eq!(
+            rows[3],
+            ["555-01|2025-03-01 10:00:00|paid|S-1|1", "555-03|2025-03-02 10:00:00|NULL|S-1|5"]
+        );
     }
 }
 
@@ -157,11 +179,17 @@ fn a_required_column_that_only_one_side_has_gets_a_value() {
         insert into person (email, title, score, since, handle, tenant_id) values ('a@x', 'Dr', 1, '2020-01-01', 'a', 7),
             ('b@x', 'Ms', 2, '2020-01-02', 'b', 7), ('c@x', 'Mr', 3, '2020-01-03', 'c', 7);";
     for kind in [Postgres, MariaDb, Sqlite] {
-        let Some(pair) = Pair::new((kind, Sqlite), strict, "create table people (id SERIAL_KEY, mail text)") else { continue };
+        let Some(pair) = Pair::new((kind, Sqlite), strict, "create table people (id SERIAL_KEY, mail text)")
+        else {
+            continue;
+        };
         assert_says(&pair.connect(), &["one.person.score", "no other database's table has such a column"]);
         pair.two.run("insert into people (mail) values ('d@x'), ('e@x')");
         pair.sync();
-        assert_eq!(pair.one.rows("select email, title, tenant_id from person where score = 0"), ["d@x||7", "e@x||7"]);
+        assert_eq!(
+            pair.one.rows("select email, title, tenant_id from person where score = 0"),
+            ["d@x||7", "e@x||7"]
+        );
     }
 }
 

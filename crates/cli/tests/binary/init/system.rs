@@ -15,7 +15,10 @@ pub enum Kind {
 
 /// The words of a script that each kind spells in its own way, in the order of `Kind`.
 const TYPES: [(&str, [&str; 3]); 11] = [
-    ("SERIAL_KEY", ["serial primary key", "integer auto_increment primary key", "integer primary key autoincrement"]),
+    (
+        "SERIAL_KEY",
+        ["serial primary key", "integer auto_increment primary key", "integer primary key autoincrement"],
+    ),
     ("BYTES", ["bytea", "longblob", "blob"]),
     ("MOMENT", ["timestamp(0)", "datetime", "datetime"]),
     ("INSTANT", ["timestamptz(0)", "timestamp", "datetime"]),
@@ -62,7 +65,10 @@ impl System {
 
     /// A line such as `Postgres Sqlite: SQL` is only for those kinds. In SQLite, `unit_price` is `UnitPrice`.
     fn spelt(&self, script: &str) -> String {
-        let (own, mark) = (format!("{:?}", self.kind), Regex::new(r"^\s*((?:Postgres ?|MariaDb ?|Sqlite ?)+): (.*)").unwrap());
+        let (own, mark) = (
+            format!("{:?}", self.kind),
+            Regex::new(r"^\s*((?:Postgres ?|MariaDb ?|Sqlite ?)+): (.*)").unwrap(),
+        );
         let lines = script.lines().filter_map(|line| match mark.captures(line) {
             Some(found) => found[1].contains(&own).then(|| found[2].to_owned()),
             None => Some(line.to_owned()),
@@ -73,7 +79,9 @@ impl System {
             let name = |found: &Captures| found[0].split('_').map(capital).collect::<String>();
             script = Regex::new(r"\b[a-z]+(_[a-z]+)+\b").unwrap().replace_all(&script, name).into_owned();
         }
-        TYPES.iter().fold(script, |script, (word, spellings)| script.replace(word, spellings[self.kind as usize]))
+        TYPES
+            .iter()
+            .fold(script, |script, (word, spellings)| script.replace(word, spellings[self.kind as usize]))
     }
 
     #[track_caller]
@@ -94,11 +102,17 @@ impl System {
             ValueRef::Text(text) | ValueRef::Blob(text) => String::from_utf8_lossy(text).into_owned(),
         };
         let mut rows: Vec<String> = match &self.place {
-            Place::Server(server) => server.printed_by(&self.url, &self.spelt(query)).lines().map(|line| line.replace('\t', "|")).collect(),
+            Place::Server(server) => server
+                .printed_by(&self.url, &self.spelt(query))
+                .lines()
+                .map(|line| line.replace('\t', "|"))
+                .collect(),
             Place::File(file) => {
                 let mut statement = file.prepare(&self.spelt(query)).unwrap();
                 let width = statement.column_count();
-                let row = |row: &rusqlite::Row| Ok(Vec::from_iter((0..width).map(|at| cell(row.get_ref_unwrap(at)))).join("|"));
+                let row = |row: &rusqlite::Row| {
+                    Ok(Vec::from_iter((0..width).map(|at| cell(row.get_ref_unwrap(at)))).join("|"))
+                };
                 statement.query_map([], row).unwrap().map(Result::unwrap).collect()
             }
         };
@@ -117,7 +131,8 @@ pub struct Pair {
 impl Pair {
     pub fn new((first, second): (Kind, Kind), one: &str, two: &str) -> Option<Self> {
         let project = Project::empty();
-        let (one, two) = (System::new(&project, "one", first, one)?, System::new(&project, "two", second, two)?);
+        let (one, two) =
+            (System::new(&project, "one", first, one)?, System::new(&project, "two", second, two)?);
         Some(Self { project, one, two })
     }
 
@@ -149,7 +164,10 @@ impl Pair {
     pub fn sync(&self) {
         self.project.run("sync");
         let again = self.project.run("sync");
-        assert!(!Regex::new("created|updated|deleted|deferred|quarantined").unwrap().is_match(&again), "{again}");
+        assert!(
+            !Regex::new("created|updated|deleted|deferred|quarantined").unwrap().is_match(&again),
+            "{again}"
+        );
         for (domain, _) in self.project.json("status")["domains"].as_object().unwrap() {
             assert_says(&self.project.run(&format!("quarantine list {domain}")), &["There are none"]);
         }

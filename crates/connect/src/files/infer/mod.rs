@@ -48,7 +48,12 @@ impl Load {
     /// The command that loads the file, quoted for a shell.
     pub fn command(&self) -> String {
         let mut words = vec![self.domain.clone(), self.source.clone(), self.path.display().to_string()];
-        words.extend(self.id_column.iter().filter(|column| *column != "id").flat_map(|column| ["--id".into(), column.clone()]));
+        words.extend(
+            self.id_column
+                .iter()
+                .filter(|column| *column != "id")
+                .flat_map(|column| ["--id".into(), column.clone()]),
+        );
         words.extend(self.composed_id.iter().flat_map(ComposedId::flags));
         for ColumnMapping { field, column } in &self.mappings {
             words.extend(["--map".into(), format!("{field}={column}")]);

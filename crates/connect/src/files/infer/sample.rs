@@ -10,8 +10,7 @@ use super::{
     profile::{MAX_COLUMNS, Profile, Profiles, is_directive},
 };
 use crate::files::{
-    ComposedId,
-    Input, ReadError, ReadOptions,
+    ComposedId, Input, ReadError, ReadOptions,
     contents::Contents,
     json,
     names::{column_key, suggestion},
@@ -69,7 +68,11 @@ impl Sample {
                 "Give a file that holds at least one entity",
             ));
         }
-        options.composed_id.iter().flat_map(ComposedId::parts).try_for_each(|part| sample.named(part).map(drop))?;
+        options
+            .composed_id
+            .iter()
+            .flat_map(ComposedId::parts)
+            .try_for_each(|part| sample.named(part).map(drop))?;
         sample.chosen_id = options.id_column.as_deref().map(|name| sample.named(name)).transpose()?;
         Ok(sample)
     }

@@ -14,10 +14,13 @@ use super::{
     sample::Sample,
     scalar::Scalar,
 };
-use crate::{files::{
-    ColumnMapping, ComposedId, ReadOptions,
-    names::{counted, normalized_name},
-}, yaml::{self, comment, indented, section}};
+use crate::{
+    files::{
+        ColumnMapping, ComposedId, ReadOptions,
+        names::{counted, normalized_name},
+    },
+    yaml::{self, comment, indented, section},
+};
 
 const PREAMBLE: &str = "\
 # A Crosstie model, inferred from sample files. Check the types, references and match rules,

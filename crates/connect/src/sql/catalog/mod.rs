@@ -109,14 +109,18 @@ impl CatalogReader {
         let mut sample = Sample { is_whole: true, ..Sample::new(table.columns.len()) };
         let read = self.database.select(&Statement::new(self.dialect, sql), &mut |row| {
             match (row.as_object(), sample.rows < limit) {
-                (Some(row), true) => sample.push(table.columns.iter().map(|column| &column.kind).zip(row.values())),
+                (Some(row), true) => {
+                    sample.push(table.columns.iter().map(|column| &column.kind).zip(row.values()))
+                }
                 _ => sample.is_whole = false,
             }
             ControlFlow::Continue(())
         });
         match read {
             Ok(()) => table.sample = sample,
-            Err(SqlError::Refused(cause)) => table.access = Access::None(format!("it cannot be read ({cause})")),
+            Err(SqlError::Refused(cause)) => {
+                table.access = Access::None(format!("it cannot be read ({cause})"))
+            }
             Err(failure) => return Err(failure.into()),
         }
         Ok(())
@@ -127,7 +131,11 @@ impl CatalogReader {
         let name = self.dialect.table(&table.name);
         let sql = format!("SELECT count(*) AS n FROM (SELECT 1 AS one FROM {name} LIMIT {}) t", limit + 1);
         let rows = self.database.rows(&Statement::new(self.dialect, sql))?;
-        Ok(rows.first().and_then(|row| row["n"].as_u64()).map(|rows| rows as usize).filter(|&rows| rows <= limit))
+        Ok(rows
+            .first()
+            .and_then(|row| row["n"].as_u64())
+            .map(|rows| rows as usize)
+            .filter(|&rows| rows <= limit))
     }
 
     /// Two samples of the same things overlap best if both are the first rows by a key that means the same in
@@ -171,10 +179,14 @@ fn access_of(sort: &str) -> Access {
 fn origin_of(default: &str, extra: &str) -> Origin {
     let extra = extra.to_ascii_lowercase();
     // PostgreSQL shows a constant with its type, as in `'new'::character varying(10)`.
-    let is_call = !default.starts_with('\'') && default.split("::").next().is_some_and(|head| head.contains('('));
+    let is_call =
+        !default.starts_with('\'') && default.split("::").next().is_some_and(|head| head.contains('('));
     if extra.contains("on update") {
         Origin::Computed("sets it at each update")
-    } else if ["stored", "virtual", "persistent", "row start", "row end"].iter().any(|word| extra.contains(word)) {
+    } else if ["stored", "virtual", "persistent", "row start", "row end"]
+        .iter()
+        .any(|word| extra.contains(word))
+    {
         Origin::Computed("computes it")
     } else if extra.contains("always") {
         Origin::Computed("always generates it")

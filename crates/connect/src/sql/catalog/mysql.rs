@@ -72,7 +72,9 @@ fn bounded(column: &str, kind: &Kind) -> String {
     match kind {
         Kind::Text | Kind::Json => format!("LEFT({column}, {LONGEST_TEXT})"),
         Kind::Instant => {
-            format!("TIMESTAMPADD(MICROSECOND, UNIX_TIMESTAMP({column}) * 1000000, TIMESTAMP '1970-01-01 00:00:00')")
+            format!(
+                "TIMESTAMPADD(MICROSECOND, UNIX_TIMESTAMP({column}) * 1000000, TIMESTAMP '1970-01-01 00:00:00')"
+            )
         }
         Kind::Binary => format!(
             "CONCAT(CHAR(1 USING utf8mb4), IF(LENGTH({column}) > {LONGEST_BYTES}, LENGTH({column}), LOWER(HEX({column}))))"

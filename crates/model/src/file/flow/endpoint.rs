@@ -25,6 +25,7 @@ const FOR_WRITING: &[&str] = &[
     "reactivate",
     "on_create",
     "create_table",
+    "new_id",
     "idempotent",
     "lag",
     "find",
@@ -237,6 +238,14 @@ fn read_kind(
             }
             EndpointKind::Sql(SqlEndpoint {
                 creates_table,
+                new_id: reader.choice(options, "new_id", vocabulary::NEW_IDS),
+                base64: options
+                    .get("base64")
+                    .map(|yaml| reader.texts(yaml))
+                    .unwrap_or_default()
+                    .into_iter()
+                    .map(|(column, _)| column.into())
+                    .collect(),
                 table: reader.optional(options, "table", Reader::string),
                 query: reader.optional(options, "query", Reader::string),
                 find: columns.into_iter().map(|(column, _)| column.into()).collect(),

@@ -5,7 +5,9 @@ use crate::{
         keys::{ManualPage, Scope, Section, Shape, TEXTS, key, words},
         vocabulary::SEPARATORS,
     },
-    flow::{BodyEncoding, ClientAuth, Filter, JwtAlgorithm, JwtUse, Method, OAuth1Algorithm, QuoteEscape},
+    flow::{
+        BodyEncoding, ClientAuth, Filter, JwtAlgorithm, JwtUse, Method, NewId, OAuth1Algorithm, QuoteEscape,
+    },
 };
 
 pub const FILTERS: &[(&str, Filter)] = &[
@@ -28,6 +30,8 @@ pub const METHODS: &[(&str, Method)] = &[
 ];
 
 pub const MISSING: &[(&str, bool)] = &[("ignore", false), ("delete", true)];
+
+pub const NEW_IDS: &[(&str, NewId)] = &[("next", NewId::Next), ("uuid", NewId::Uuid)];
 
 pub const REPEATS: &[(&str, bool)] = &[("first", false), ("last", true)];
 
@@ -702,6 +706,18 @@ pub static ENDPOINT: Section = Section {
             "A hub flow whose source only receives makes its table, and adds a column for each new field.",
         )
         .default("`false`")
+        .only_for(SQL_ENDPOINT),
+        key(
+            "new_id",
+            Shape::Word(|| words(NEW_IDS)),
+            "Where the database makes no IDs, a new row gets the next number or a random UUID.",
+        )
+        .only_for(SQL_ENDPOINT),
+        key(
+            "base64",
+            Shape::ListOf(&Shape::Text),
+            "These binary columns are read and written as base64, in every kind of database.",
+        )
         .only_for(SQL_ENDPOINT),
         key("query", Shape::Text, "This `SELECT` is read in place of the table.").only_for(SQL_ENDPOINT),
         key(
