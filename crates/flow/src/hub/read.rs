@@ -77,8 +77,10 @@ impl HubFlowRun<'_> {
             self.read_rest(job, new_intake(), rest)?;
         }
         let mut intake = new_intake();
-        let needs_complete_read =
-            needs_complete_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
+        let mut failed = findings::open(job, FindingKind::Unreadable)?;
+        // The stored copy of a row whose children could not be read would only fail again.
+        let needs_complete_read = failed.iter().any(|message| endpoint.has_unread_children(&message.item))
+            || needs_complete_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
         let reading = (is_polled && endpoint.capabilities().is_readable).then(|| {
             EndpointRead::start(
                 job,
@@ -89,7 +91,6 @@ impl HubFlowRun<'_> {
             .expecting(self.fields_read.iter().map(|name| Path::name(name)))
             .with_shortfall(job.state.shortfall)
         });
-        let mut failed = findings::open(job, FindingKind::Unreadable)?;
         let is_complete = reading.as_ref().is_some_and(EndpointRead::is_complete);
         self.has_read_only_changes = reading.is_some() && !is_complete;
         // An unreadable row that was too large to store cannot be tried again, so it stays failed until a complete

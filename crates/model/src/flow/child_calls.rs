@@ -65,6 +65,11 @@ impl Endpoint {
         self.children.iter().any(|children| payload.get(&children.name).is_some())
     }
 
+    /// Whether the item has the reason why some of its children could not be read, in their place.
+    pub fn has_unread_children(&self, item: &Json) -> bool {
+        self.children.iter().any(|children| item[&children.name].is_string())
+    }
+
     /// Takes the sets of children out of an item or a payload, and returns them as a payload of their own.
     pub fn take_children(&self, item: &mut Json) -> Json {
         let take = |children: &ChildRows| item.as_object_mut()?.shift_remove_entry(&children.name);

@@ -61,6 +61,35 @@ fn a_flow_that_would_duplicate_or_lose_something_is_refused() {
 }
 
 #[test]
+fn child_rows_over_http_must_say_whose_they_are() {
+    let with_rows = |rows: &str| {
+        let with =
+            "connection: shop, get: /p, create: POST /p, update: 'PATCH /p/{id}', delete: 'DELETE /p/{id}'";
+        with_flow(&format!("domain: people, with: {{{with}}}, fields: {{city: {{rows: {{{rows}}}}}}}"))
+    };
+    for (rows, words) in [
+        ("at: addresses, parent: person, create: POST /a", "cannot be read before they are written"),
+        ("get: /a, create: 'POST /p/{parent}/a'", "nothing says whose children these are"),
+        ("get: '/p/{parent}/a', create: 'POST /p/{id}/a'", "a new child has no {id} yet"),
+        ("get: '/p/{parent}/a', create: POST /a", "would not say whose it is"),
+    ] {
+        has_one_problem(&with_rows(rows), words);
+    }
+}
+
+#[test]
+fn a_slip_in_an_expression_of_time_is_named() {
+    for (since, words) in [
+        ("field: 'time.fromEpoch(at)'", "time.fromEpoch(count, unit)"),
+        ("field: 'tmestamp(at)'", "tmestamp"),
+        ("field: at, send: 'base64.encode(at)'", "send cannot use \"at\""),
+    ] {
+        let from = format!("from: {{connection: shop, get: /orders, since: {{param: d, {since}}}}}");
+        has_one_problem(&with_flow(&format!("{from}, {TO_ERP}, cross_references: [{{type: a}}]")), words);
+    }
+}
+
+#[test]
 fn a_slip_in_a_flow_is_named_with_its_remedy() {
     let to = |to: &str| {
         with_flow(&format!(

@@ -138,8 +138,8 @@ fn parties_are_created_edited_cleared_archived_and_deleted_on_both_sides() {
     tryton.call("PUT", "party/1", json!({"active": false}));
     tryton
         .sync_to(&["Ada L|ada@example.org|+32 4 333 33 33|Namur|1", "Bo|bo@example.com|+32 4 222 22 22||1"]);
-    sql("UPDATE party SET archived = 0 WHERE name = 'Ada L'");
-    tryton.call("PUT", "party/2", json!({"active": true}));
+    sql("UPDATE party SET archived = 0 WHERE name = 'Bo'");
+    tryton.call("PUT", "party/1", json!({"active": true}));
     tryton.sync_to(&both);
 
     // What is deleted on one side is archived on the other. In Tryton it takes a complete read to see a delete.
@@ -169,7 +169,8 @@ fn a_kill_at_any_write_doubles_nothing_and_empties_nothing() {
     for (number, (at, kill)) in kills.enumerate() {
         let (name, email) = (format!("P{number}"), format!("p{number}@example.com"));
         trial.sql(&format!(
-            "INSERT INTO party (name, email, phone, city) VALUES ('{name}', '{email}', '+32 4 222 22 22', 'Gent')"
+            "INSERT INTO party (name, email, phone, street, postal_code, city)
+             VALUES ('{name}', '{email}', '+32 4 222 22 22', '{number} Quay', '900{number}', 'Gent')"
         ));
         trial.sync_until_killed(at, kill);
         check(format!("{name}|{email}|+32 4 222 22 22|Gent|0"));

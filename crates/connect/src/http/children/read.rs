@@ -16,6 +16,7 @@ use super::ChildSet;
 use crate::{
     Fault, Write,
     http::{HttpConnector, read::ListPurpose},
+    locked,
 };
 
 type ByParent = HashMap<String, Vec<Json>>;
@@ -55,6 +56,10 @@ impl HttpConnector {
             let rows = match self.read_set(index, &parent, Some(item), lists) {
                 Ok(rows) => rows.into(),
                 Err(Fault::Refused(cause)) => self.client.secrets.redact(&cause).into(),
+                Err(ref fault @ Fault::Unanswered(_, ref cause)) => {
+                    locked(&self.circuit_breaker).note_fault(fault);
+                    self.client.secrets.redact(cause).into()
+                }
                 Err(fault) => return Err(fault),
             };
             Ok((set.rows.name.clone(), rows))
@@ -117,7 +122,7 @@ impl ChildSet {
     fn by_parent(&self, list: &Query) -> Result<ByParent, Fault> {
         let read = || {
             self.listed(list, None).map_err(|fault| match fault {
-                Fault::Refused(cause) => Fault::Stopped(cause),
+                Fault::Refused(cause) | Fault::Unanswered(_, cause) => Fault::Stopped(cause),
                 other => other,
             })
         };

@@ -167,7 +167,8 @@ impl HttpConnector {
         changes: &dyn Fn(&ChildSet, &[Json]) -> Vec<ChildChange>,
     ) -> Result<bool, Fault> {
         let sets = || self.children.iter().enumerate().filter(|(_, set)| is_concerned(set));
-        if item.is_none() && sets().any(|(_, set)| set.list.is_none()) {
+        // Many servers would take a child whose parent is gone, so that is read even if the children are not in it.
+        if item.is_none() && self.calls.reread.is_some() && sets().next().is_some() {
             let row = self.unless_down(|| self.reread(write)).map_err(unread)?;
             item = Some(row.ok_or_else(|| Fault::Gone(format!("it has no record `{parent}`")))?.fields);
         }

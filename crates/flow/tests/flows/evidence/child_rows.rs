@@ -196,7 +196,8 @@ fn children_that_cannot_be_read_are_not_taken_for_none() {
     enter(&scene, "2", "b1");
     scene.sync();
     let first = format!("/lines?order={}", scene.erp.column("orders", "id")[0]);
-    for (status, body) in [(404, "{}"), (403, "{}"), (200, "<html>"), (200, r#"{"lines": []}"#)] {
+    for (status, body) in [(404, "{}"), (403, "{}"), (500, "{}"), (200, "<html>"), (200, r#"{"lines": []}"#)]
+    {
         let first = first.clone();
         scene.erp.meddle(
             move |call, carry_out| if call.target == first { Reply::new(status, body) } else { carry_out() },
@@ -353,6 +354,73 @@ flows:
     scene.sync();
     assert_says(&scene.reason("people"), &["in doubt"]);
     assert_eq!(scene.erp.column("people", "name"), ["Bo"]);
+}
+
+#[test]
+fn no_child_is_made_for_a_parent_that_is_gone() {
+    let scene = hub_flows(OF_ONE, "");
+    enter(&scene, "1", "a1");
+    scene.sync();
+    scene.erp.remove("orders", "101");
+    enter(&scene, "1", "a1 b1");
+    scene.sync();
+    assert_says(&scene.reason("erp"), &["no record `101`"]);
+    assert_eq!(scene.erp.column("lines", "sku"), ["a"]);
+}
+
+#[test]
+fn a_put_carries_the_whole_child() {
+    let scene = Scene::new();
+    scene.deploy(&format!(
+        r#"
+flows:
+  orders:
+    from: {{connection: shop, get: /orders, items: $.items}}
+    to: {{connection: erp, create: POST /orders, update: "PATCH /orders/{{id}}"}}
+    cross_references: [{{type: order}}]
+    map:
+      lines: {{rows: {{{OF_ONE}, {}, key: sku}}, each: lines, map: {{sku: sku, qty: quantity}}}}
+"#,
+        CALLS.replace("PATCH", "PUT")
+    ));
+    scene.shop.put("orders", json!([{"id": "1", "lines": lines("a1")}]));
+    assert_eq!(scene.sync(), "orders: 1 created");
+    scene.erp.contents().table("lines")[0]["note"] = "fragile".into();
+    scene.shop.put("orders", json!([{"id": "1", "lines": lines("a2")}]));
+    assert_eq!(scene.sync(), "orders: 1 updated");
+    assert_eq!(
+        scene.erp.all("lines"),
+        [json!({"id": "102", "order": "101", "sku": "a", "qty": 2, "note": "fragile"})]
+    );
+}
+
+#[test]
+fn a_change_to_a_child_alone_is_read_under_since() {
+    let scene = Scene::new();
+    scene.sql("CREATE TABLE sale (id INTEGER PRIMARY KEY, number TEXT, lines TEXT, gone INTEGER DEFAULT 0, key TEXT)");
+    scene.deploy(&format!(
+        r#"
+domains:
+  orders:
+    fields: {{number: text, lines: {{type: group, list: true, fields: {{sku: text, quantity: integer}}}}}}
+    sources: {{ledger: {{channel: changed}}, erp: {{}}}}
+flows:
+  ledger: {{domain: orders, with: {{connection: ledger, table: sale, key_field: key}}}}
+  erp:
+    domain: orders
+    with: {{connection: erp, get: /orders, items: $.items, since: {{field: changed, param: since}}}}
+    fields: {{number: number, lines: {{rows: {{{OF_ALL}}}, fields: {{sku: sku, quantity: qty}}}}}}
+"#
+    ));
+    let order =
+        |id: &str, day: u8| json!({"id": id, "number": id, "changed": format!("2024-05-0{day}T10:00:01Z")});
+    scene.erp.put("orders", json!([order("1", 1), order("2", 9)]));
+    scene.erp.put("lines", json!([{"id": "7", "order": "1", "sku": "a", "qty": 1}]));
+    scene.sync();
+    assert_both_hold(&scene, &["1: a1", "2: "]);
+    scene.erp.remove("lines", "7");
+    scene.sync();
+    assert_both_hold(&scene, &["1: ", "2: "]);
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -4,6 +4,7 @@ mod absence;
 mod answers;
 mod cascades;
 mod child_rows;
+mod computed_times;
 mod entered_again;
 mod identity;
 mod kept_rows;

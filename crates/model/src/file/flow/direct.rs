@@ -89,6 +89,10 @@ pub(super) fn read(
         formulas(reader, &plain, &to)
     });
     to.children = declared.into_iter().map(|rows| rows.checked(reader)).collect();
+    if subject.is_none() && to.writes_children_apart() && to.capabilities().uses_senders_ids {
+        let remedy = "Add cross_references: [{type: order}], with a name for what is sent.";
+        reader.error(owner, "child rows need their parent's ID, which only a cross-reference keeps", remedy);
+    }
     Some(DirectFlow {
         from,
         to,
