@@ -17,6 +17,7 @@ mod link;
 mod look_up;
 mod paging;
 mod presence;
+mod reactivation;
 mod read;
 mod template;
 mod transport;
@@ -218,8 +219,11 @@ impl Connector for HttpConnector {
     }
 
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>> {
-        let results =
-            if self.children.is_empty() { self.write_all(writes) } else { self.write_with_children(writes) };
+        let results = if self.children.is_empty() {
+            self.write_or_reactivate_first(writes)
+        } else {
+            self.write_with_children(writes)
+        };
         if writes.iter().any(|write| write.id().is_none()) {
             locked(&self.known_records).forget_live_ids();
         }

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use crosstie_connect::{Change, Fault, Needs, Write, Written};
+use crosstie_connect::{Change, Fault, Needs, Row, Write, Written};
 use crosstie_testkit::{Reply, WebServer};
 use serde_json::{Value as Json, json};
 
@@ -203,4 +203,52 @@ fn a_misspelt_etag_fails_the_write_rather_than_dropping_its_condition() {
         &["Check etag"],
     );
     assert_eq!(server.take_writes(), [""; 0]);
+}
+
+#[test]
+fn a_web_page_says_that_a_row_is_gone_only_if_the_connection_names_it() {
+    let server = WebServer::start(|call| match call.path() {
+        "/t/1" => Reply::new(404, "<!doctype html><p>No such party"),
+        _ => Reply::new(404, "<!doctype html><p>Bad gateway"),
+    });
+    for (settings, expected) in [("", [false, false]), ("gone: \"body.contains('No such')\"", [true, false])]
+    {
+        let connector = Place::default().http(&server.url, settings, "get: /t, reread: 'GET /t/{id}'");
+        let rows = connector.get(&[&update("1"), &update("2")]);
+        assert_eq!([0, 1].map(|at| rows[at] == Ok(None)), expected);
+    }
+}
+
+#[test]
+fn a_delete_that_is_refused_for_a_row_that_is_gone_is_done() {
+    let server = WebServer::start(|call| match call.path() {
+        "/delete" => Reply::ok(json!({"message": "not deleted"})),
+        _ => Reply::ok(json!({"row": (call.json()["id"] == "kept").then(|| json!({"id": "kept"}))})),
+    });
+    let with = "delete: {call: POST /delete, body: {id: '{id}'}, error: message},
+                reread: {call: POST /find, body: {id: '{id}'}, answer: row}";
+    let deletes = ["kept", "gone"].map(|id| write(Change::Delete(id.into()), "k", Json::Null));
+    assert_eq!(verdicts(&server, with, &deletes), ["refused", "made"]);
+}
+
+#[test]
+fn a_row_that_is_locked_while_deactivated_is_reactivated_first_and_not_left_so_if_its_values_are_refused() {
+    let is_active = Arc::new(AtomicBool::new(false));
+    let shared = is_active.clone();
+    let server = WebServer::start(move |call| {
+        let body = call.json();
+        if body["name"] == "bad" || body["name"].is_string() && !shared.load(Ordering::SeqCst) {
+            return Reply::new(400, "{}");
+        }
+        shared.store(body["active"] == true, Ordering::SeqCst);
+        Reply::new(204, "")
+    });
+    let with = "update: 'PATCH /t/{id}', deleted: '!active', deactivate: {active: false}, reactivate: {active: true}";
+    for (name, expected) in [("bad", ("refused", false)), ("good", ("made", true))] {
+        let restore = Write {
+            as_read: Some(Row { fields: json!({"id": 1, "active": false}), etag: None }),
+            ..write(Change::Update("1".into()), "k", json!({"name": name, "active": true}))
+        };
+        assert_eq!((verdicts(&server, with, &[restore])[0], is_active.load(Ordering::SeqCst)), expected);
+    }
 }

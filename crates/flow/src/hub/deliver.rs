@@ -212,7 +212,7 @@ impl HubFlowRun<'_> {
         let (mut halt, now) = (first_fatal_fault(&results).map(RunError::from), job.now());
         self.report_shared_rows(job, &writes, &results)?;
         self.fail_ignored_deletes(job, &writes, &mut results);
-        let written_in_part = self.parents_written_in_part(&writes, &results);
+        let unsure_parents = self.parents_to_read_again(&writes, &results);
         let mut read_back = self.read_back(&writes, &mut results).into_iter();
         let (mut results, mut changes, mut receipts) =
             (results.into_iter(), FlowChanges::default(), Vec::new());
@@ -261,17 +261,25 @@ impl HubFlowRun<'_> {
         let made_progress = receipts.iter().any(|receipt| !matches!(receipt, Receipt::Failed(_)));
         job.commit(FlowChanges { acknowledged: Some((delivery, receipts)), ..changes })?;
         halt.map_or(Ok(()), Err)?;
-        // What those rows hold now is taken in at once. Once their records have moved on, it would look like an edit.
-        self.reread_ids(job, &written_in_part)?;
+        self.reread_ids(job, &unsure_parents)?;
         Ok(made_progress)
     }
 
-    /// The rows of a system that is read, for which some of the calls for their children may have been made.
-    fn parents_written_in_part(&self, writes: &[&Write], results: &[Result<Written, Fault>]) -> Vec<Text> {
-        let is_in_part =
-            |result: &Result<_, _>| self.mapper.flow.reads && matches!(result, Err(Fault::Unanswered(..)));
-        let failed = writes.iter().zip(results).filter(|(_, result)| is_in_part(result));
-        failed.filter_map(|(write, _)| self.destination.parent_of_children(write).cloned()).collect()
+    /// The rows whose children may now be other than the view says, which an incremental read need not show.
+    ///
+    /// That is so if only some of the calls were made. Those must be taken in at once, since they would look like
+    /// edits after the record has moved on. It is also so if a field was emptied, since the next child takes its place.
+    fn parents_to_read_again(&self, writes: &[&Write], results: &[Result<Written, Fault>]) -> Vec<Text> {
+        let flow = self.mapper.flow;
+        let empties = |write: &Write| {
+            flow.fields_written_apart().any(|name| write.item.get(name).is_some_and(Json::is_null))
+        };
+        let unsure = writes.iter().zip(results).filter(|(write, result)| match result {
+            Ok(_) => matches!(write.change, Change::Update(_)) && empties(write),
+            Err(fault) => matches!(fault, Fault::Unanswered(..)),
+        });
+        let parents = unsure.filter_map(|(write, _)| self.destination.parent_of_children(write));
+        parents.filter(|_| flow.reads).cloned().collect()
     }
 
     /// Makes the checks that come before the writes. Each may change a write, or replace it with a receipt.

@@ -140,7 +140,9 @@ fn parties_are_created_edited_cleared_archived_and_deleted_on_both_sides() {
         .sync_to(&["Ada L|ada@example.org|+32 4 333 33 33|Namur|1", "Bo|bo@example.com|+32 4 222 22 22||1"]);
     sql("UPDATE party SET archived = 0 WHERE name = 'Bo'");
     tryton.call("PUT", "party/1", json!({"active": true}));
-    tryton.sync_to(&both);
+    let writes = tryton.sync_to(&both);
+    // Tryton allows no change to an archived party, not even in the call that makes it active.
+    assert_eq!(writes[1], r#"PUT party/2 {"active":true}"#);
 
     // What is deleted on one side is archived on the other. In Tryton it takes a complete read to see a delete.
     sql("INSERT INTO party (name) VALUES ('Cy')");
@@ -180,7 +182,7 @@ fn a_kill_at_any_write_doubles_nothing_and_empties_nothing() {
         trial.sync_until_killed(at, kill);
         check(format!("{name}x|x{email}||Mons|0"));
     }
-    assert_eq!(trial.project.json("conflicts parties")["items"], json!([]));
+    assert_eq!(trial.project.json("conflicts list parties")["items"], json!([]));
 }
 
 #[test]

@@ -78,7 +78,8 @@ impl HttpConnector {
             .zip(&cleared)
             .map(|(write, cleared)| self.own_part(write).filter(|_| cleared.is_ok()))
             .collect();
-        let mut answers = self.write_all(&own.iter().flatten().collect::<Vec<_>>()).into_iter();
+        let mut answers =
+            self.write_or_reactivate_first(&own.iter().flatten().collect::<Vec<_>>()).into_iter();
         let steps = writes.iter().zip(&own).zip(cleared).map(|((&write, own), cleared)| {
             let result = cleared.and_then(|has_deleted| match own.as_ref().and_then(|_| answers.next()) {
                 Some(Err(fault)) if has_deleted => Err(made_in_part(fault)),
