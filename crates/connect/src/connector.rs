@@ -8,6 +8,8 @@ use std::ops::ControlFlow;
 use crosstie_model::{Locale, Moment, Text, flow::Path};
 use serde_json::Value as Json;
 
+use crate::TablePlan;
+
 /// Reads and writes one endpoint. A method that takes several writes returns one result for each, in the same
 /// order, and a fault in one does not fail the others.
 pub trait Connector: Send + Sync {
@@ -30,6 +32,11 @@ pub trait Connector: Send + Sync {
 
     /// The ID that this update would give its row, if it changes a part of the row's key.
     fn id_after(&self, update: &Write) -> Option<Text>;
+
+    /// Whether the table of a [`TablePlan`] has yet to be made, which the plan did not allow.
+    fn lacks_table(&self) -> bool {
+        false
+    }
 
     /// Passes every item to `take`, or at least those that have changed at or after `since`.
     fn read(
@@ -94,6 +101,7 @@ pub struct Needs {
     /// The source's locale. It gives the time zone of a column that has none, and the decimal separator of a
     /// file.
     pub locale: Locale,
+    pub table_plan: Option<TablePlan>,
 }
 
 /// What a read showed besides its items. These are facts: the engine decides what they prove.

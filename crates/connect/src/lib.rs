@@ -12,6 +12,7 @@ mod http;
 mod open;
 mod secrets;
 mod sql;
+mod table_plan;
 mod yaml;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -25,6 +26,7 @@ pub use http::{
 };
 pub use open::{ConnectionContext, ConnectionStore, Connections};
 pub use secrets::Environment;
+pub use table_plan::{AllowedChanges, ColumnType, TablePlan};
 
 /// Ignores poisoning. What this crate's mutexes guard is valid between any two statements, so a panic in
 /// another thread cannot have spoiled it.

@@ -140,6 +140,10 @@ impl Connector for Redacting {
         self.inner.max_writes_at_once()
     }
 
+    fn lacks_table(&self) -> bool {
+        self.inner.lacks_table()
+    }
+
     fn proves_deletes(&self) -> bool {
         self.inner.proves_deletes()
     }

@@ -76,6 +76,10 @@ impl Connector for DryRunConnector {
         self.real.check()
     }
 
+    fn lacks_table(&self) -> bool {
+        self.real.lacks_table()
+    }
+
     fn proves_deletes(&self) -> bool {
         true
     }

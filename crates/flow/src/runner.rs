@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use crosstie_connect::{
+use crosstie_connect::{AllowedChanges, 
     ConnectionContext, ConnectionStore, Connections, Connector, Environment, Fault, Needs, WebhookError,
     take_webhook,
 };
@@ -129,7 +129,8 @@ impl Runner {
         let (mut open, planned) =
             (self.opener(repo, repo.connections().folder()?), Arc::new(Mutex::new(Vec::new())));
         let copy = repo.hub().scratch_copy()?;
-        let mut pretend = |store: &FlowStore, endpoint: &Endpoint, needs| {
+        let mut pretend = |store: &FlowStore, endpoint: &Endpoint, mut needs: Needs| {
+            needs.table_plan.iter_mut().for_each(|plan| plan.allowed = AllowedChanges::None);
             Ok(Box::new(DryRunConnector::new(
                 open(store, endpoint, needs)?,
                 store.name(),

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use serde_json::Value as Json;
 
 use crate::{
-    Approval, DomainAlias, DomainId, Expression, ExpressionError, FieldAlias, FieldId, Fields, LearnedRule,
+    Approval, DomainAlias, DomainId, Expression, ExpressionError, FieldAlias, FieldId, LearnedRule,
     Locale, Numbering, Pattern, Placeholders, Projection, QualityRule, Retention, ScoreThresholds, SourceId,
     Subscription, Tag, Text, Value,
     flow::{Connection, Flow, HubFlow},
@@ -215,6 +215,8 @@ pub struct Field {
     pub prefer: Ranking,
     /// The sources that have this list in their `unordered`. It follows from theirs, once the whole model is read.
     pub unordered_in: Vec<SourceId>,
+    /// The sources whose flows cannot store every value as it is, because of codes, a default or unmapped members.
+    pub projections: Vec<(SourceId, Projection)>,
     /// Its values are shown only to those who have the right. A group is masked whole.
     pub masked: bool,
     pub alias: Box<FieldAlias>,
@@ -275,6 +277,7 @@ impl Field {
             ranking: None,
             prefer: Ranking::default(),
             unordered_in: Vec::new(),
+            projections: Vec::new(),
             masked: false,
             alias: Box::default(),
         }
@@ -426,8 +429,6 @@ pub struct Source {
     pub locale: Locale,
     pub channel: Option<Channel>,
     pub approval: Approval,
-    /// The fields that its flow cannot store as they are, because of `values`, a `default` or unmapped members.
-    pub projections: Fields<Projection>,
     /// Its entities are a publisher's records.
     pub is_subscription: bool,
 }
@@ -459,7 +460,6 @@ impl Source {
             locale,
             channel,
             approval,
-            projections: Fields::default(),
             is_subscription: false,
         }
     }

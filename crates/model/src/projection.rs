@@ -4,11 +4,11 @@
 //! ERP can tell. The hub compares the ERP's view with that, or it would write `A` for ever, and take each echo for
 //! an edit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{borrow::Cow, collections::{BTreeMap, BTreeSet}};
 
 use serde_json::Value as Json;
 
-use crate::{Field, Formula, Locale, Text, Value, flow::FieldMapping};
+use crate::{Field, Formula, Locale, SourceId, Text, Value, flow::FieldMapping};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Projection {
@@ -20,6 +20,28 @@ pub enum Projection {
     },
     /// The members of a group that the system has, each with its own projection if it needs one.
     Members(Vec<(Text, Option<Projection>)>),
+}
+
+impl Field {
+    fn projection(&self, source: SourceId) -> Option<&Projection> {
+        self.projections.iter().find(|(own, _)| *own == source).map(|(_, projection)| projection)
+    }
+
+    /// What a source shows once it has been sent this value.
+    pub fn shown_in<'v>(&self, source: SourceId, value: &'v Value) -> Cow<'v, Value> {
+        self.projection(source).map_or(Cow::Borrowed(value), |projection| Cow::Owned(projection.of(value)))
+    }
+
+    /// Whether a source has a code for everything in this value that needs one.
+    pub fn fits_in(&self, source: SourceId, value: &Value) -> bool {
+        self.projection(source).is_none_or(|projection| projection.can_hold(value))
+    }
+
+    /// The value that a source shows, with all that it cannot tell taken from `fuller`. If it shows `active` and
+    /// `fuller` is `trial`, which has the same code there, that gives `trial`.
+    pub fn completed(&self, source: SourceId, shown: Value, fuller: &Value) -> Value {
+        self.projection(source).map(|projection| projection.completed(self, &shown, fuller)).unwrap_or(shown)
+    }
 }
 
 impl Projection {
@@ -54,8 +76,7 @@ impl Projection {
         Some(Self::Values { stand_ins: stand_ins.collect(), coded: Some(coded) })
     }
 
-    /// What the system shows once it has been sent this value.
-    pub fn of(&self, value: &Value) -> Value {
+    fn of(&self, value: &Value) -> Value {
         match (self, value) {
             (_, Value::List(items)) => Value::list(items.iter().map(|item| self.of(item)).collect()),
             (Self::Values { stand_ins, .. }, _) => stand_ins.get(value).unwrap_or(value).clone(),
@@ -71,8 +92,7 @@ impl Projection {
         }
     }
 
-    /// Whether the system has a code for everything in this value that needs one.
-    pub fn can_hold(&self, value: &Value) -> bool {
+    fn can_hold(&self, value: &Value) -> bool {
         match (self, value) {
             (_, Value::Empty) => true,
             (_, Value::List(items)) => items.iter().all(|item| self.can_hold(item)),
@@ -83,10 +103,9 @@ impl Projection {
         }
     }
 
-    /// The value that the system shows, with all that it cannot tell taken from `fuller`. If it shows `active` and
-    /// `fuller` is `trial`, which has the same code, that gives `trial`.
-    pub fn completed(&self, field: &Field, shown: &Value, fuller: &Value) -> Value {
+    fn completed(&self, field: &Field, shown: &Value, fuller: &Value) -> Value {
         match (self, shown) {
+            _ if fuller.is_empty() => shown.clone(),
             _ if self.of(fuller) == *shown => fuller.clone(),
             (_, Value::List(items)) => {
                 let identity = |item: &Value| match field.key() {

@@ -99,7 +99,7 @@ pub(super) struct Table {
     pub unique: Vec<String>,
     /// The column by which the database itself knows a row, which need not be the flow's `id`.
     pub row_key: Option<String>,
-    /// In MySQL, the `AUTO_INCREMENT` column.
+    /// On a server, the column that is filled in from a sequence or by `AUTO_INCREMENT`.
     pub serial: Option<String>,
     /// In MySQL, its storage engine, if that cannot roll back.
     pub engine_without_rollback: Option<String>,

@@ -33,6 +33,14 @@ pub(super) enum LookupPurpose {
     Key,
     /// The values are those of a `find` column. Each gets every row that the database finds equal to it.
     Value,
+    /// Like `Value`, and the rows are locked until the transaction ends.
+    LockValue,
+}
+
+impl LookupPurpose {
+    fn wants_all_equal(self) -> bool {
+        matches!(self, Self::Value | Self::LockValue)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -85,12 +93,12 @@ impl SqlConnector {
             Column { name: lookup.column.into(), kind: lookup.relation.kind_of(lookup.column).clone() };
         for (index, text) in values.iter().enumerate() {
             let mut forms = self.forms(&column.kind, text);
-            if lookup.purpose == LookupPurpose::Value {
+            if lookup.purpose.wants_all_equal() {
                 forms.extend(self.by_convention(database, &column, text)?);
             }
             sought.extend((!forms.is_empty()).then_some(Sought { index, text, forms }));
         }
-        if lookup.purpose == LookupPurpose::Value {
+        if lookup.purpose.wants_all_equal() {
             // A row that holds `ada` may be equal to `Ada` as well, which one query for both would not show.
             // So such values are asked for one at a time.
             let mut spellings = HashMap::<_, HashSet<_>>::new();
@@ -177,7 +185,7 @@ impl SqlConnector {
                 None => others.push(row),
             }
         }
-        if purpose != LookupPurpose::Value {
+        if !purpose.wants_all_equal() {
             sought.retain(|one| found[one.index].is_empty());
         }
         if purpose == LookupPurpose::Key && others.is_empty() {
@@ -272,7 +280,7 @@ impl SqlConnector {
     }
 
     pub(super) fn lock(&self, purpose: LookupPurpose) -> &'static str {
-        if purpose == LookupPurpose::Lock && self.dialect != Dialect::Sqlite && !self.catalog.cannot_lock {
+        if matches!(purpose, LookupPurpose::Lock | LookupPurpose::LockValue) && self.dialect != Dialect::Sqlite && !self.catalog.cannot_lock {
             " FOR UPDATE"
         } else {
             ""
@@ -292,6 +300,6 @@ pub(super) fn folded(text: &str) -> String {
     Number::read(text).map_or_else(|| text.trim().to_lowercase(), |number| number.plain())
 }
 
-fn unaccented(text: &str) -> String {
+pub(super) fn unaccented(text: &str) -> String {
     folded(text).nfkd().filter(|&c| !is_combining_mark(c)).collect()
 }

@@ -1,6 +1,7 @@
 //! The SQL connector. Names are quoted, values are bound, and a set of writes is one transaction where it can be.
 
 mod catalog;
+mod children;
 mod database;
 mod keys;
 mod lookup;
@@ -9,6 +10,7 @@ mod mysql;
 mod mysql_tunnel;
 mod mysql_url;
 mod new_ids;
+mod new_table;
 mod number;
 mod postgres;
 mod read;
@@ -23,7 +25,7 @@ mod write;
 use std::{
     ops::ControlFlow,
     path::Path,
-    sync::{Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -33,6 +35,7 @@ use crosstie_model::{
     flow::{self, Endpoint, SqlEndpoint, exact_id_in},
     nearest,
 };
+use children::ChildTable;
 use database::{ColumnKind, Database, Dialect, SqlError, Table};
 use lookup::{Lookup, LookupPurpose};
 use relation::Relation;
@@ -40,8 +43,11 @@ use serde_json::Value as Json;
 
 use crate::{Connector, Fault, Needs, ReadSummary, Row, Write, Written};
 
+/// One connection, for a table and those of its children.
+type SharedDatabase = Arc<Mutex<Box<dyn Database>>>;
+
 pub(crate) struct SqlConnector {
-    database: Mutex<Box<dyn Database>>,
+    database: SharedDatabase,
     dialect: Dialect,
     endpoint: Endpoint,
     /// The columns that identify a row.
@@ -53,6 +59,9 @@ pub(crate) struct SqlConnector {
     /// What is read: the query, or else the table.
     view: Relation,
     catalog: Table,
+    children: Vec<ChildTable>,
+    /// The table has yet to be made, and `table` stands for an empty one.
+    lacks_table: bool,
     conventions: Mutex<values::Conventions>,
     timeout: Duration,
     /// How much longer this run's writes may wait for locks, all together.
@@ -86,20 +95,38 @@ impl SqlConnector {
         url: &str,
         folder: &Path,
         timeout: Duration,
+        target @ (endpoint, _): (&Endpoint, &SqlEndpoint),
+        needs: Needs,
+    ) -> Result<Self, Fault> {
+        let (dialect, database) = open_database(url, folder, timeout)?;
+        let mut connector = Self::over(&Arc::new(Mutex::new(database)), dialect, timeout, target, needs)?;
+        let children = endpoint.children.iter().map(|rows| ChildTable::open(&connector, rows));
+        connector.children = children.collect::<Result<_, _>>()?;
+        Ok(connector)
+    }
+
+    /// Describes a table or a query, through a connection that is open.
+    fn over(
+        shared: &SharedDatabase,
+        dialect: Dialect,
+        timeout: Duration,
         (endpoint, settings): (&Endpoint, &SqlEndpoint),
         mut needs: Needs,
     ) -> Result<Self, Fault> {
-        let (dialect, mut database) = open_database(url, folder, timeout)?;
+        let database = &mut **crate::locked(shared);
         let misnamed = |failure| match failure {
             SqlError::Refused(cause) => {
                 Fault::Misconfigured(format!("{cause}. Check the flow's table or query"))
             }
             other => other.into(),
         };
-        let catalog = settings.table.as_ref().map(|name| database.table(name));
-        let mut catalog = catalog.transpose().map_err(misnamed)?.unwrap_or_default();
         let name = settings.table.as_deref().unwrap_or_default();
-        let query = settings.query.as_ref().map(|query| Relation::query(dialect, &mut *database, query));
+        let new_table::Prepared { mut catalog, stand_in, lacks_table } = match (&settings.table, &needs.table_plan) {
+            (Some(_), Some(plan)) => new_table::prepare(database, dialect, name, plan)?,
+            (Some(_), None) => database.table(name).map_err(misnamed)?.into(),
+            (None, _) => Table::default().into(),
+        };
+        let query = settings.query.as_ref().map(|query| Relation::query(dialect, database, query));
         let mut query = query.transpose().map_err(misnamed)?;
         // MySQL's bytes are in base64 anyway, and its columns know their lengths.
         let columns = catalog.columns.iter_mut().chain(query.iter_mut().flat_map(|query| &mut query.columns));
@@ -119,13 +146,14 @@ impl SqlConnector {
             needs.read.iter().chain(&needs.written).flatten().chain(&settings.find).map(String::as_str);
         let named: Vec<_> = own.chain(named).collect();
         let is_wanted = |column: &str| !needs.names_every_field || named.contains(&column);
-        let table = Relation::table(dialect, name, std::mem::take(&mut catalog.columns))
+        let mut table = Relation::table(dialect, name, std::mem::take(&mut catalog.columns))
             .narrowed(|column| is_wanted(column) && catalog.is_readable(column), &needs.lists)
             .identified_as(&endpoint);
+        table.sql = stand_in.unwrap_or(table.sql);
         let query = query.map(|query| query.narrowed(is_wanted, &needs.lists).identified_as(&endpoint));
         let view = query.unwrap_or_else(|| table.clone());
         Ok(Self {
-            database: Mutex::new(database),
+            database: shared.clone(),
             dialect,
             key: endpoint.id_fields().iter().map(ToString::to_string).collect(),
             endpoint,
@@ -134,6 +162,8 @@ impl SqlConnector {
             table: if settings.table.is_some() { table } else { view.clone() },
             view,
             catalog,
+            children: Vec::new(),
+            lacks_table,
             conventions: Mutex::default(),
             timeout,
             lock_wait_left: Mutex::new(timeout),
@@ -148,6 +178,10 @@ impl SqlConnector {
         let own = self.endpoint.id_fields().iter().chain(&self.endpoint.key_field).map(|path| path.as_str());
         check_columns(&self.table, own.chain(written.iter().chain(&self.settings.find).map(String::as_str)))?;
         self.check_new_id()?;
+        self.check_can_roll_back()
+    }
+
+    fn check_can_roll_back(&self) -> Result<(), Fault> {
         match &self.catalog.engine_without_rollback {
             Some(engine) => Err(Fault::Stopped(format!(
                 "{} uses {engine}, which cannot take back a write that goes wrong. Convert it to InnoDB",
@@ -180,6 +214,7 @@ impl Connector for SqlConnector {
             )));
         }
         self.needs.written.iter().try_for_each(|written| self.check_table(written))?;
+        self.children.iter().try_for_each(|children| children.check(self))?;
         if self.needs.one_row_per_id || self.needs.written.is_some() {
             self.check_ids_are_unique()?;
         }
@@ -192,8 +227,16 @@ impl Connector for SqlConnector {
 
     fn max_writes_at_once(&self) -> usize {
         // On a server each write takes a round trip, during which all the set's rows stay locked, so sets are
-        // smaller.
-        if self.dialect == Dialect::Sqlite { 10_000 } else { 1000 }
+        // smaller. A write with children holds several rows in memory.
+        match (self.dialect, &self.children[..]) {
+            (Dialect::Sqlite, []) => 10_000,
+            (Dialect::Sqlite, _) => 2000,
+            _ => 1000,
+        }
+    }
+
+    fn lacks_table(&self) -> bool {
+        self.lacks_table
     }
 
     fn reads_one_snapshot(&self) -> bool {
@@ -239,12 +282,19 @@ impl Connector for SqlConnector {
             }
         }
         self.find_by_own_keys(creates, &mut results);
-        results
+        let found = results.iter_mut().flatten().flatten().flatten();
+        match self.add_children_alone(found.collect()) {
+            Ok(()) => results,
+            Err(fault) => vec![Err(fault); creates.len()],
+        }
     }
 
     fn get(&self, writes: &[&Write]) -> Vec<Result<Option<Row>, Fault>> {
         let ids = ids_of(writes);
-        let found = self.rows_of_each_id(&self.view, &ids);
+        let mut found = self.rows_of_each_id(&self.view, &ids);
+        if let Err(fault) = self.add_children_alone(found.iter_mut().flatten().flatten().collect()) {
+            return vec![Err(fault); writes.len()];
+        }
         let only = |(rows, id): (Result<Vec<Json>, Fault>, &str)| match rows? {
             rows if rows.len() > 1 => Err(write::several_rows(rows.len(), id)),
             mut rows => Ok(rows.pop().map(|fields| Row { fields, etag: None })),

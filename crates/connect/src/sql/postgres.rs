@@ -38,6 +38,8 @@ const CATALOG: &str = "
         (SELECT k.place FROM pg_index i, unnest(i.indkey) WITH ORDINALITY k(number, place)
             WHERE i.indrelid = c.oid AND i.indisprimary AND k.number = a.attnum AND k.place <= i.indnkeyatts) AS pk,
         c.relkind <> 'p' AND c.relhassubclass AS is_inherited,
+        a.attidentity <> '' OR EXISTS (SELECT FROM pg_attrdef d WHERE d.adrelid = c.oid AND d.adnum = a.attnum
+            AND pg_get_expr(d.adbin, d.adrelid) LIKE 'nextval(%') AS is_serial,
         c.relhasrules AS is_indirect, has_any_column_privilege(c.oid, 'UPDATE') AS may_lock
     FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
     WHERE c.oid = to_regclass($1)";
@@ -246,6 +248,7 @@ impl Database for Postgres {
             table.hidden.extend(named(row["is_readable"] == false));
             table.empty_as_text.extend(named(empty_as_text.iter().any(|&number| row["number"] == number)));
             table.unique.extend(named(!row["is_primary_if_unique"].is_null()));
+            table.serial = table.serial.or(named(row["is_serial"] == true));
             table.row_key = table.row_key.or(named(row["is_primary_if_unique"] == true));
             (table.is_indirect, table.cannot_lock) = (row["is_indirect"] == true, row["may_lock"] == false);
         }

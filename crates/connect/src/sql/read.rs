@@ -48,10 +48,14 @@ impl SqlConnector {
         };
         let mut has_begun = false;
         retry_on_conflict(|| {
-            let read = self.view.read(database, &select, &mut |row| {
+            let mut take = |row: Json| {
                 has_begun = true;
                 if is_old(&row) { ControlFlow::Continue(()) } else { take(row) }
-            });
+            };
+            let read = match self.children.is_empty() {
+                true => self.view.read(database, &select, &mut take),
+                false => self.read_with_children(database, (&select, since.is_some()), &mut take),
+            };
             // Once rows have been given, a retry would give them again, so a conflict becomes an ordinary
             // error.
             read.map_err(|failure| match failure {

@@ -40,11 +40,13 @@ impl SqlConnector {
         })?;
         let changes: Vec<_> = writes.iter().copied().filter(|write| write.id().is_some()).collect();
         let ids = ids_of(&changes);
-        let existing = self.rows_by_id(database, (&self.table, LookupPurpose::Lock), &ids)?;
-        let viewed = match self.has_query_with_id() {
+        let mut existing = self.rows_by_id(database, (&self.table, LookupPurpose::Lock), &ids)?;
+        let mut viewed = match self.has_query_with_id() {
             true => Some(self.rows_by_id(database, (&self.view, LookupPurpose::Read), &ids)?),
             false => None,
         };
+        let compared = viewed.as_mut().unwrap_or(&mut existing).iter_mut().flatten();
+        self.add_children(database, compared, LookupPurpose::LockValue)?;
         let mut before = existing.iter().zip(viewed.as_ref().unwrap_or(&existing));
         let mut applied = Vec::with_capacity(writes.len());
         for (index, write) in writes.iter().enumerate() {
@@ -56,13 +58,15 @@ impl SqlConnector {
                 Some((id, (rows, viewed))) => {
                     match (self.reason_to_refuse(write, id, rows, viewed), rows.first()) {
                         (Some(fault), _) => Ok(Err(fault)),
-                        (None, Some(row)) => self.change(database, write, row).map(Ok),
+                        (None, Some(row)) => self.change_with_children(database, write, row, viewed.last().unwrap_or(row)).map(Ok),
                         (None, None) => Ok(Ok(id.clone())),
                     }
                 }
             };
             applied.push(done.map_err(|failure| TransactionError::At(index, failure))?);
         }
+        let written = applied.iter().enumerate().filter_map(|(index, id)| Some((index, id.as_ref().ok()?.as_str())));
+        self.write_children(database, writes, &Vec::from_iter(written))?;
         self.check_no_duplicates(database, writes, &applied)?;
         let outcomes = self.read_back(database, writes, applied)?;
         self.advance_sequences(database, writes)?;
@@ -148,6 +152,7 @@ impl SqlConnector {
     /// primary key of one column, and otherwise for none.
     fn column_for<'n>(&'n self, name: &'n String, write: &Write) -> Option<&'n String> {
         match &self.key[..] {
+            _ if self.endpoint.children_named(name).is_some() => None,
             _ if self.endpoint.id_parts.is_empty() || name != self.endpoint.id.as_str() => Some(name),
             [only] if write.id().is_none() && write.payload.get(only).is_none() => Some(only),
             _ => None,
@@ -156,7 +161,7 @@ impl SqlConnector {
 
     /// `ON CONFLICT REPLACE` would delete another row. The override reaches into triggers too, so it is
     /// added only where it is needed.
-    fn conflict_clause(&self) -> &'static str {
+    pub(super) fn conflict_clause(&self) -> &'static str {
         if self.catalog.replaces_on_conflict { " OR ABORT" } else { "" }
     }
 
@@ -249,6 +254,18 @@ impl SqlConnector {
         Ok(rows.iter().filter_map(|row| self.exact_id(row)).collect())
     }
 
+    /// `viewed` is the row as the flow reads it, with its children.
+    fn change_with_children(&self, database: &mut dyn Database, write: &Write, row: &Json, viewed: &Json) -> Result<Text, SqlError> {
+        if matches!(write.change, Change::Delete(_)) {
+            self.delete_children(database, viewed)?;
+        }
+        let id = self.change(database, write, row)?;
+        if !self.children.is_empty() && self.exact_id(row).is_some_and(|old| old != id) {
+            self.move_children(database, viewed, &id)?;
+        }
+        Ok(id)
+    }
+
     /// Updates or deletes this row and no other, and gives its ID as the row then spells it.
     fn change(&self, database: &mut dyn Database, write: &Write, row: &Json) -> Result<Text, SqlError> {
         let (table, id) = (&self.table.sql, &*self.exact_id(row).unwrap_or_default());
@@ -283,7 +300,9 @@ impl SqlConnector {
                     (held, Json::Null) => id_in(held).is_none(),
                     (held, value) => held == value || is_same(held, value),
                 };
-                if now.first() == Some(row) && !write.payload.as_object().into_iter().flatten().all(holds) {
+                let given = write.payload.as_object().into_iter().flatten();
+                let mut columns = given.filter(|(name, _)| self.endpoint.children_named(name).is_none());
+                if now.first().is_some_and(|now| is_as_read(Some(row), now)) && !columns.all(holds) {
                     return Err(SqlError::Refused(format!(
                         "the update of `{id}` changed no row. Check the table's triggers and row security"
                     )));
@@ -370,13 +389,14 @@ impl SqlConnector {
             );
             return Err(TransactionError::At(*index, SqlError::Refused(cause)));
         }
-        let stored = rows_in(if self.has_query_with_id() { &self.view } else { &self.table }, &kept)?;
+        let mut stored = rows_in(if self.has_query_with_id() { &self.view } else { &self.table }, &kept)?;
         if let Some(((index, id), rows)) = kept.iter().zip(&stored).find(|(_, rows)| rows.len() > 1) {
             return Err(TransactionError::At(
                 *index,
                 SqlError::Refused(several_rows(rows.len(), id).to_string()),
             ));
         }
+        self.add_children(database, stored.iter_mut().flatten(), LookupPurpose::Value)?;
         let mut stored = stored.into_iter();
         let new_keys: HashSet<_> = (0..writes.len())
             .filter(|&index| self.id_after_update(database, writes[index]).is_some())

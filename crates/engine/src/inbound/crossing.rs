@@ -75,6 +75,8 @@ impl Engine<'_> {
         };
         if !may_cross
             || same_items(field, value, replacement.if_lost())
+            // The ERP gave `active` for its code A. The CRM's `trial` has that code too, so it only says more.
+            || same_items(field, &field.shown_in(replaced.source, value), &replaced.value)
             || reading.uncontested.is_none() && self.has_seen(field, replica, &replaced.value, value)?
         {
             return Ok(None);
@@ -113,6 +115,10 @@ impl Engine<'_> {
         }
         if crossing.won_against.is_none() {
             crossing.result = replacement.if_lost().clone();
+        }
+        // The winner has no opinion on what it cannot store, such as a member that it lacks.
+        if let Some(winner) = crossing.lost_to.filter(|&winner| *field.shown_in(winner, &crossing.result) == crossing.result) {
+            crossing.result = field.completed(winner, crossing.result, value);
         }
         Ok(Some(crossing))
     }

@@ -318,7 +318,13 @@ impl Draft {
                 None => drop(replica.view_mut().remove(field)),
             }
         }
+        // The view gets the code too. So whatever the row has next is news, even the value that it had before.
+        for (field, code) in incoming.entity.unknown_codes.iter() {
+            replica.view_mut().set(field, Value::Text(format!("(unknown code {code})").into()));
+        }
         if let Some(link) = replica.link_mut() {
+            link.has_unknown_code.retain(|&field| !incoming.entity.fields.contains(field) && !incoming.entity.unknown_codes.contains(field));
+            link.has_unknown_code.extend(incoming.entity.unknown_codes.iter().map(|(field, _)| field));
             (link.last, link.is_inherited) = (Some(incoming.transaction()), false);
             match incoming.corrections.is_empty() {
                 true => link.remember_digest(incoming.entity.digest),

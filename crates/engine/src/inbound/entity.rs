@@ -33,6 +33,8 @@ pub struct Entity {
     pub(crate) fields: Fields<FieldUpdate>,
     /// In `fields`, the lists whose order the source does not keep are sorted. These are they as they were sent.
     pub(crate) unsorted: Fields,
+    /// The fields in which a flow has found a code that it does not know, each with that code.
+    pub(crate) unknown_codes: Fields<Text>,
     pub(crate) cleanings: Vec<Cleaning>,
     /// Any problem with the ID comes first. The others are in the order in which they were found.
     pub(crate) problems: Vec<Problem>,
@@ -72,6 +74,7 @@ impl Entity {
             held_since: None,
             fields: Fields::default(),
             unsorted: Fields::default(),
+            unknown_codes: Fields::default(),
             cleanings: Vec::new(),
             problems: Vec::new(),
         };
@@ -180,6 +183,10 @@ impl Entity {
             from = index + 1;
             let field = &domain.fields[index];
             if source.ignore.contains(&field.id) {
+                continue;
+            }
+            if let Some(code) = value.as_unknown_code().filter(|_| self.via.is_some()) {
+                self.unknown_codes.set(field.id, code.clone());
                 continue;
             }
             match field.parse(value, &source.locale) {

@@ -40,12 +40,14 @@ impl Engine<'_> {
         let FieldChange { field, given, record, replica, in_flight } = change;
         let (source, current) = (replica.source, record.value(field.id));
         if !field.merges_items() {
-            return Ok((self.resolve_given(field, source, given, current, found)?, None));
+            let theirs = self.resolve_given(field, source, given, current, found)?;
+            return Ok((field.completed(source, theirs, current), None));
         }
         let listed = incoming.as_listed(field).cloned().map(FieldUpdate::Whole);
         let given = listed.as_ref().unwrap_or(given);
         let repointed = self.repoint(field, current)?;
         let as_stored = |value: Value| if value == repointed { current.clone() } else { value };
+        let completed = |shown| field.completed(source, shown, &repointed);
         let is_ordered = !field.is_unordered_in(source);
         // On a first link, nothing says which side added or removed an item, so the lists compete as wholes. So do
         // those of sources with different ranks.
@@ -55,7 +57,7 @@ impl Engine<'_> {
                 && incoming.entity.cleaning(field.id).is_none()
         });
         let Some(held) = held else {
-            let theirs = self.resolve_given(field, source, given, current, found)?;
+            let theirs = completed(self.resolve_given(field, source, given, current, found)?);
             return Ok((
                 if is_ordered { theirs } else { as_stored(in_order_of(field, &repointed, &theirs)) },
                 None,
@@ -64,6 +66,7 @@ impl Engine<'_> {
         let held = self.resolve(field, source, held, found)?;
         let written = in_flight.map(|written| self.resolve(field, source, written, found)).transpose()?;
         let theirs = self.resolve_given(field, source, given, &held, found)?;
+        let (held, written, theirs) = (completed(held), written.map(completed), completed(theirs));
         let bases: Vec<_> = [&held].into_iter().chain(&written).collect();
         let Merged { mut taken, kept } = merge(field, &bases, &repointed, &theirs, is_ordered);
         // A delete by `_op` is meant even if the view has no such item.

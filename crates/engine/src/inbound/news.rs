@@ -334,7 +334,7 @@ impl<'a> Engine<'a> {
     ) -> Result<(Meaning, Option<Value>), EngineError> {
         let (current, held) = (record.value(field.id), replica.view().get(field.id));
         if !field.has_references() && !field.merges_items() {
-            return Ok((Meaning::News(given.over(current)), None));
+            return Ok((Meaning::News(field.completed(key.source, given.over(current), current)), None));
         }
         let refers_to =
             |id| references_in(field, current).iter().any(|(_, known)| **known == Reference::Record(id));
@@ -381,6 +381,7 @@ impl<'a> Engine<'a> {
         theirs: &Value,
         golden: &Value,
     ) -> Result<bool, EngineError> {
+        let golden = &*field.shown_in(source, golden);
         if !field.has_references() {
             return Ok(same_items(field, theirs, golden));
         }

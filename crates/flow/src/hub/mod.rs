@@ -23,7 +23,7 @@ mod waiting_creates;
 
 use std::collections::HashSet;
 
-use crosstie_connect::{Connector, Fault, Needs};
+use crosstie_connect::{AllowedChanges, Connector, Fault, Needs, TablePlan};
 use crosstie_engine::flow::{ForeignRows, Mapper, UnreadableRows, WaitingCreate, WriteAttempts};
 use crosstie_hub::FlowStore;
 use crosstie_model::{
@@ -94,6 +94,7 @@ impl<'f> HubFlowRun<'f> {
             lists: lists.filter_map(list_column).collect(),
             one_row_per_id: true,
             locale: source.locale.clone(),
+            table_plan: TablePlan::of(flow, domain),
         };
         let fields_read = needs.read.clone().unwrap_or_default();
         let deletions = with.deletions.as_ref().map(|deletions| {
@@ -108,6 +109,13 @@ impl<'f> HubFlowRun<'f> {
             )
         });
         let (deletions, mut connector) = (deletions.transpose()?, open(store, with, needs.clone())?);
+        if connector.lacks_table() {
+            // Somebody may have dropped the table. The records are asked for first, so that a crash cannot leave a new
+            // table empty.
+            store.resend_mirrored()?;
+            let table_plan = needs.table_plan.clone().map(|plan| TablePlan { allowed: AllowedChanges::CreateTable, ..plan });
+            connector = open(store, with, Needs { table_plan, ..needs.clone() })?;
+        }
         let is_written = |part: &Path| needs.written.iter().flatten().any(|name| name == part.as_str());
         let is_key_of_fields = connector.id_parts().len() > 1 || connector.id_parts().iter().any(is_written);
         let without_key_field = flow.without_key_field.as_ref().filter(|_| is_key_of_fields);

@@ -1,5 +1,8 @@
 //! Flows as a user runs them, against REST systems on loopback, SQLite files and plain files.
 
+mod child_rows;
+mod codes;
+mod databases;
 mod direct;
 mod doubts;
 mod evidence;
@@ -8,6 +11,7 @@ mod files;
 mod hub_flows;
 mod keys;
 mod killing;
+mod new_tables;
 mod ordinary;
 mod preferring;
 mod quotas;

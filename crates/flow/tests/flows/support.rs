@@ -1,7 +1,7 @@
 use std::{
     collections::HashMap,
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
     time::{Duration, SystemTime},
 };
@@ -142,6 +142,12 @@ impl Scene {
         only.reason.clone().unwrap_or_default()
     }
 
+    /// How many conflicts and how many disputes a domain has.
+    pub fn disagreements(&self, domain: &str) -> (usize, usize) {
+        let (records, all) = (self.repo.records(domain), Paging::all());
+        (records.conflicts(&all).unwrap().items.len(), records.disputes(&all).unwrap().items.len())
+    }
+
     pub fn sql(&self, script: &str) {
         self.sql_in("ledger.db", script);
     }
@@ -156,20 +162,23 @@ impl Scene {
 
     /// Each row with its cells between bars.
     pub fn rows_in(&self, file: &str, query: &str) -> Vec<String> {
-        let connection = Connection::open(self.path(file)).unwrap();
-        let mut statement = connection.prepare(query).unwrap();
-        let width = statement.column_count();
-        let cell = |value| match value {
-            Value::Integer(number) => number.to_string(),
-            Value::Real(number) => number.to_string(),
-            Value::Text(text) => text,
-            _ => String::new(),
-        };
-        let rows = statement.query_map([], |row| {
-            Ok((0..width).map(|at| cell(row.get_unwrap(at))).collect::<Vec<_>>().join("|"))
-        });
-        rows.unwrap().map(Result::unwrap).collect()
+        rows_in_file(&self.path(file), query)
     }
+}
+
+pub fn rows_in_file(path: &Path, query: &str) -> Vec<String> {
+    let connection = Connection::open(path).unwrap();
+    let mut statement = connection.prepare(query).unwrap();
+    let width = statement.column_count();
+    let cell = |value| match value {
+        Value::Integer(number) => number.to_string(),
+        Value::Real(number) => number.to_string(),
+        Value::Text(text) => text,
+        _ => String::new(),
+    };
+    let rows = statement
+        .query_map([], |row| Ok((0..width).map(|at| cell(row.get_unwrap(at))).collect::<Vec<_>>().join("|")));
+    rows.unwrap().map(Result::unwrap).collect()
 }
 
 pub fn told(report: &Report) -> String {

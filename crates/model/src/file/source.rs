@@ -45,7 +45,6 @@ pub(super) fn read(
     let on_delete =
         options.get("on_delete").and_then(|yaml| reader.word(yaml, "action", vocabulary::ON_DELETE));
     Source {
-        projections: Default::default(),
         id,
         name: entry.name.into(),
         contributes,

@@ -309,7 +309,7 @@ fn field_changes(owner: &str, earlier: &[Field], later: &[Field], changes: &mut 
 
 fn changes_of_field(old: &Field, new: &Field) -> impl Iterator<Item = FieldChange> {
     // `list` is part of the type in words, and `unordered_in` is compared with the sources.
-    let Field { kind, required, masked, ranking, prefer, unordered_in: _, list: _, id: _, name: _, alias: _ } =
+    let Field { kind, required, masked, ranking, prefer, projections, unordered_in: _, list: _, id: _, name: _, alias: _ } =
         new;
     let (from, to) = (type_in_words(old), type_in_words(new));
     let target = match (&old.kind, kind) {
@@ -325,7 +325,7 @@ fn changes_of_field(old: &Field, new: &Field) -> impl Iterator<Item = FieldChang
         (*required != old.required).then_some(FieldChange::Required(*required)),
         (*masked != old.masked).then_some(FieldChange::Masked(*masked)),
         (*ranking != old.ranking).then_some(FieldChange::Ranking),
-        changed_keys([("prefer", *prefer != old.prefer, Impact::None)]).map(FieldChange::Keys),
+        changed_keys([("prefer", *prefer != old.prefer, Impact::None), ("what flows can store of it", *projections != old.projections, Impact::Requests)]).map(FieldChange::Keys),
         type_keys(&old.kind, kind).map(FieldChange::Keys),
         target,
     ];
@@ -379,7 +379,6 @@ fn source_keys(old: &Source, new: &Source) -> Option<Vec<ChangedKey>> {
         approval,
         id_key,
         locale,
-        projections,
         id: _,
         name: _,
         is_subscription: _,
@@ -397,7 +396,6 @@ fn source_keys(old: &Source, new: &Source) -> Option<Vec<ChangedKey>> {
         ("ignore", *ignore != old.ignore || *ignore_unknown != old.ignore_unknown, Impact::Records),
         ("unordered", *unordered != old.unordered, Impact::Records),
         ("approval", *approval != old.approval, Impact::Requests),
-        ("the values that its flow can store", *projections != old.projections, Impact::Requests),
         ("id_key", *id_key != old.id_key, Impact::Records),
         ("timezone", locale.timezone.iana_name() != old.locale.timezone.iana_name(), Impact::Records),
         ("date_format", locale.date_format != old.locale.date_format, Impact::Records),

@@ -56,6 +56,11 @@ pub struct Link {
     /// When a flow last deleted its row, by the hub's clock.
     #[n(13)]
     pub deleted_by_flow: Option<Moment>,
+    /// The fields in which its row has a code that its flow does not know. They are not sent, since that would
+    /// overwrite a value that the hub has never understood.
+    #[n(14)]
+    #[cbor(default)]
+    pub has_unknown_code: Vec<FieldId>,
 }
 
 /// The last merge or split that moved a link.
@@ -123,6 +128,7 @@ impl Link {
             before_leap: None,
             merged_into: None,
             is_inherited: false,
+            has_unknown_code: Vec::new(),
             deleted_by_flow: None,
         }
     }
