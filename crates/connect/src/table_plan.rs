@@ -52,14 +52,17 @@ impl TablePlan {
         let mapped = flow.fields.iter().filter(|mapping| mapping.rows.is_none()).flat_map(|mapping| {
             let outbound = mapping.outbound.iter();
             outbound.map(move |(column, out)| match out.as_field() {
-                Some(path) if !path.is_nested() => (column.to_string(), ColumnType::of_field(mapping, domain)),
+                Some(path) if !path.is_nested() => {
+                    (column.to_string(), ColumnType::of_field(mapping, domain))
+                }
                 _ => (column.to_string(), ColumnType::Text),
             })
         });
         let marks = with.deactivate.iter().chain(&with.reactivate).filter_map(Json::as_object).flatten();
         let constants = with.on_create.iter().map(|(column, value)| (Path::to_string(column), value));
         let constants = constants.chain(marks.map(|(column, value)| (column.clone(), value)));
-        for column in mapped.chain(constants.map(|(column, value)| (column, ColumnType::of_constant(value)))) {
+        for column in mapped.chain(constants.map(|(column, value)| (column, ColumnType::of_constant(value))))
+        {
             if columns.iter().all(|(name, _)| *name != column.0) {
                 columns.push(column);
             }

@@ -7,9 +7,9 @@ use std::{
     time::Duration,
 };
 
-use crosstie_connect::{AllowedChanges, 
-    ConnectionContext, ConnectionStore, Connections, Connector, Environment, Fault, Needs, WebhookError,
-    take_webhook,
+use crosstie_connect::{
+    AllowedChanges, ConnectionContext, ConnectionStore, Connections, Connector, Environment, Fault, Needs,
+    WebhookError, take_webhook,
 };
 use crosstie_hub::{
     Caller, Counts, Error, FlowStore, Repo, Result, RunState,

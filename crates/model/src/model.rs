@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, time::Duration};
 use serde_json::Value as Json;
 
 use crate::{
-    Approval, DomainAlias, DomainId, Expression, ExpressionError, FieldAlias, FieldId, LearnedRule,
-    Locale, Numbering, Pattern, Placeholders, Projection, QualityRule, Retention, ScoreThresholds, SourceId,
+    Approval, DomainAlias, DomainId, Expression, ExpressionError, FieldAlias, FieldId, LearnedRule, Locale,
+    Numbering, Pattern, Placeholders, Projection, QualityRule, Retention, ScoreThresholds, SourceId,
     Subscription, Tag, Text, Value,
     flow::{Connection, Flow, HubFlow},
 };

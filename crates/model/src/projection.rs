@@ -4,7 +4,10 @@
 //! ERP can tell. The hub compares the ERP's view with that, or it would write `A` for ever, and take each echo for
 //! an edit.
 
-use std::{borrow::Cow, collections::{BTreeMap, BTreeSet}};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use serde_json::Value as Json;
 

@@ -280,7 +280,10 @@ impl SqlConnector {
     }
 
     pub(super) fn lock(&self, purpose: LookupPurpose) -> &'static str {
-        if matches!(purpose, LookupPurpose::Lock | LookupPurpose::LockValue) && self.dialect != Dialect::Sqlite && !self.catalog.cannot_lock {
+        if matches!(purpose, LookupPurpose::Lock | LookupPurpose::LockValue)
+            && self.dialect != Dialect::Sqlite
+            && !self.catalog.cannot_lock
+        {
             " FOR UPDATE"
         } else {
             ""

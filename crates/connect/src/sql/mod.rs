@@ -30,12 +30,12 @@ use std::{
 };
 
 pub(crate) use catalog::CatalogReader;
+use children::ChildTable;
 use crosstie_model::{
     Text,
     flow::{self, Endpoint, SqlEndpoint, exact_id_in},
     nearest,
 };
-use children::ChildTable;
 use database::{ColumnKind, Database, Dialect, SqlError, Table};
 use lookup::{Lookup, LookupPurpose};
 use relation::Relation;
@@ -121,11 +121,12 @@ impl SqlConnector {
             other => other.into(),
         };
         let name = settings.table.as_deref().unwrap_or_default();
-        let new_table::Prepared { mut catalog, stand_in, lacks_table } = match (&settings.table, &needs.table_plan) {
-            (Some(_), Some(plan)) => new_table::prepare(database, dialect, name, plan)?,
-            (Some(_), None) => database.table(name).map_err(misnamed)?.into(),
-            (None, _) => Table::default().into(),
-        };
+        let new_table::Prepared { mut catalog, stand_in, lacks_table } =
+            match (&settings.table, &needs.table_plan) {
+                (Some(_), Some(plan)) => new_table::prepare(database, dialect, name, plan)?,
+                (Some(_), None) => database.table(name).map_err(misnamed)?.into(),
+                (None, _) => Table::default().into(),
+            };
         let query = settings.query.as_ref().map(|query| Relation::query(dialect, database, query));
         let mut query = query.transpose().map_err(misnamed)?;
         // MySQL's bytes are in base64 anyway, and its columns know their lengths.

@@ -58,14 +58,17 @@ impl SqlConnector {
                 Some((id, (rows, viewed))) => {
                     match (self.reason_to_refuse(write, id, rows, viewed), rows.first()) {
                         (Some(fault), _) => Ok(Err(fault)),
-                        (None, Some(row)) => self.change_with_children(database, write, row, viewed.last().unwrap_or(row)).map(Ok),
+                        (None, Some(row)) => self
+                            .change_with_children(database, write, row, viewed.last().unwrap_or(row))
+                            .map(Ok),
                         (None, None) => Ok(Ok(id.clone())),
                     }
                 }
             };
             applied.push(done.map_err(|failure| TransactionError::At(index, failure))?);
         }
-        let written = applied.iter().enumerate().filter_map(|(index, id)| Some((index, id.as_ref().ok()?.as_str())));
+        let written =
+            applied.iter().enumerate().filter_map(|(index, id)| Some((index, id.as_ref().ok()?.as_str())));
         self.write_children(database, writes, &Vec::from_iter(written))?;
         self.check_no_duplicates(database, writes, &applied)?;
         let outcomes = self.read_back(database, writes, applied)?;
@@ -255,7 +258,13 @@ impl SqlConnector {
     }
 
     /// `viewed` is the row as the flow reads it, with its children.
-    fn change_with_children(&self, database: &mut dyn Database, write: &Write, row: &Json, viewed: &Json) -> Result<Text, SqlError> {
+    fn change_with_children(
+        &self,
+        database: &mut dyn Database,
+        write: &Write,
+        row: &Json,
+        viewed: &Json,
+    ) -> Result<Text, SqlError> {
         if matches!(write.change, Change::Delete(_)) {
             self.delete_children(database, viewed)?;
         }

@@ -117,7 +117,9 @@ impl Engine<'_> {
             crossing.result = replacement.if_lost().clone();
         }
         // The winner has no opinion on what it cannot store, such as a member that it lacks.
-        if let Some(winner) = crossing.lost_to.filter(|&winner| *field.shown_in(winner, &crossing.result) == crossing.result) {
+        if let Some(winner) =
+            crossing.lost_to.filter(|&winner| *field.shown_in(winner, &crossing.result) == crossing.result)
+        {
             crossing.result = field.completed(winner, crossing.result, value);
         }
         Ok(Some(crossing))

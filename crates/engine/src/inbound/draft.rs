@@ -323,7 +323,9 @@ impl Draft {
             replica.view_mut().set(field, Value::Text(format!("(unknown code {code})").into()));
         }
         if let Some(link) = replica.link_mut() {
-            link.has_unknown_code.retain(|&field| !incoming.entity.fields.contains(field) && !incoming.entity.unknown_codes.contains(field));
+            link.has_unknown_code.retain(|&field| {
+                !incoming.entity.fields.contains(field) && !incoming.entity.unknown_codes.contains(field)
+            });
             link.has_unknown_code.extend(incoming.entity.unknown_codes.iter().map(|(field, _)| field));
             (link.last, link.is_inherited) = (Some(incoming.transaction()), false);
             match incoming.corrections.is_empty() {

@@ -266,6 +266,26 @@ impl Engine<'_> {
                 .any(|replica| Some(replica.source) == deleter && has_dropped(replica)))
     }
 
+    /// Whether the system that deleted a list's target has also taken it out of its own copy of the list. The other
+    /// systems must then do so too, or their foreign keys would refuse the delete.
+    pub(super) fn is_dropped_by_deleter(
+        &mut self,
+        to: ChannelReplica,
+        field: &Field,
+        reference: &Reference,
+    ) -> Result<bool, EngineError> {
+        let Reference::Record(id) = reference else { return Ok(false) };
+        let Some(target) = self.set.survivor(*id)? else { return Ok(false) };
+        let deleter = target.ended_by.or(target.stamp.source).filter(|&source| source != to.replica.source);
+        let has_dropped = |replica: &Replica| {
+            replica.view().contains(field.id) && !copy_refers_to(self.model, to.record, replica, &target)
+        };
+        Ok(to
+            .record
+            .undeleted_replicas()
+            .any(|replica| Some(replica.source) == deleter && has_dropped(replica)))
+    }
+
     /// Whether the child has lost this end-dated parent in the systems that it came from too, so that the reference
     /// is as good as empty. That is so if the source that gave the reference deleted the parent itself, or if every
     /// copy of the child has dropped it.

@@ -1,5 +1,7 @@
 //! What a request says: the record's values in the destination's terms, compared with its view.
 
+use std::borrow::Cow;
+
 use crosstie_model::{
     Channel, ChannelFormat, Domain, Field, FieldId, FieldType, Fields, Reference, ReferenceType, SourceId,
     Text, Value,
@@ -47,19 +49,25 @@ struct Translation {
 }
 
 impl<'d> ChannelReplica<'d> {
-    /// The fields that the channel carries. Those with a quarantined edit are left out, since a write would
-    /// overwrite it, and so are disputed ones, since a write would not hold.
+    /// The fields that the channel carries. Those with a quarantined edit or an unknown code are left out, since a
+    /// write would overwrite that, and so are disputed ones, since a write would not hold.
     fn fields(self) -> impl Iterator<Item = &'d Field> {
         let waiting = self.replica.quarantined_edits();
         let is_left_alone = move |field| {
             waiting.is_some_and(|waiting| waiting.news.contains(field))
                 || self.replica.dispute(field).is_some()
+                || self.replica.link().is_some_and(|link| link.has_unknown_code.contains(&field))
         };
         // A deleted entity has no values to protect, so its restore carries those fields too.
         self.domain.fields.iter().filter(move |field| {
             !self.channel.exclude.contains(&field.id)
                 && (self.replica.is_deleted() || !is_left_alone(field.id))
         })
+    }
+
+    /// The record's value, as far as the destination can store it.
+    fn golden(self, field: &Field) -> Cow<'d, Value> {
+        field.shown_in(self.replica.source, self.record.value(field.id))
     }
 
     pub fn is_resent(self) -> bool {
@@ -91,10 +99,10 @@ impl Engine<'_> {
         let mut difference = ViewDifference::default();
         for field in to.fields() {
             if !field.has_references() {
-                let (held, golden) = (to.replica.view().value(field.id), to.record.value(field.id));
+                let (held, golden) = (to.replica.view().value(field.id), &*to.golden(field));
                 difference.differs |= op == Op::Update && !same_in(field, to.replica.source, held, golden);
             } else if op == Op::Update || is_enforced(field) {
-                let (held, golden) = (to.replica.view().value(field.id), to.record.value(field.id));
+                let (held, golden) = (to.replica.view().value(field.id), &*to.golden(field));
                 if op != Op::Restore && self.holds_by_known_links(field, to.replica.source, held, golden) {
                     continue;
                 }
@@ -113,15 +121,20 @@ impl Engine<'_> {
         // A resend clears a mirror's fields too. It does not clear those of a contributing source, which may hold a
         // value that the hub has yet to read.
         let whole = whole || resend && to.replica.is_mirror();
-        let mut fields = Vec::new();
+        let (mut fields, mut without_codes, mut has_work) =
+            (Vec::new(), Vec::new(), op != Op::Update || resend);
         for field in to.fields().filter(|_| op != Op::Delete) {
             let Translation { value, differs, .. } = self.translate(to, field, op)?;
-            fields.extend(
+            let fits = field.fits_in(to.replica.source, to.record.value(field.id));
+            has_work |= fits && differs;
+            if fits { &mut fields } else { &mut without_codes }.extend(
                 value
                     .filter(|value| whole || differs || resend && !value.is_empty())
                     .map(|value| (field.id, value)),
             );
         }
+        // A value that the destination has no code for makes its request fail. So it waits until the others have gone.
+        fields.extend(without_codes.into_iter().filter(|_| !has_work));
         Ok(fields.into_iter().collect())
     }
 
@@ -149,7 +162,7 @@ impl Engine<'_> {
 
     fn translate(&mut self, to: ChannelReplica, field: &Field, op: Op) -> Result<Translation, EngineError> {
         let (source, golden, held) =
-            (to.replica.source, to.record.value(field.id), to.replica.view().value(field.id));
+            (to.replica.source, &*to.golden(field), to.replica.view().value(field.id));
         if !field.has_references() {
             return Ok(Translation {
                 value: Some(golden.clone()),
@@ -167,6 +180,15 @@ impl Engine<'_> {
                 DestinationId::Unknown => {
                     complete = false;
                     kind.enforce_outgoing
+                }
+                // Leaving the reference out would delete or empty a child row, such as a line of an archived product.
+                DestinationId::EndDated(names)
+                    if op == Op::Update
+                        && field.is_unordered_in(source)
+                        && let Some((_, id)) = held_ids.iter().find(|(held, _)| names.contains(held)) =>
+                {
+                    let is_dropped = self.is_dropped_by_deleter(to, field, reference)?;
+                    return Ok((!is_dropped).then(|| Reference::Foreign(id.clone())));
                 }
                 DestinationId::EndDated(names) => {
                     ended.get_or_insert_default().extend(names);

@@ -113,7 +113,10 @@ impl<'f> HubFlowRun<'f> {
             // Somebody may have dropped the table. The records are asked for first, so that a crash cannot leave a new
             // table empty.
             store.resend_mirrored()?;
-            let table_plan = needs.table_plan.clone().map(|plan| TablePlan { allowed: AllowedChanges::CreateTable, ..plan });
+            let table_plan = needs
+                .table_plan
+                .clone()
+                .map(|plan| TablePlan { allowed: AllowedChanges::CreateTable, ..plan });
             connector = open(store, with, Needs { table_plan, ..needs.clone() })?;
         }
         let is_written = |part: &Path| needs.written.iter().flatten().any(|name| name == part.as_str());

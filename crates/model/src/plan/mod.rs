@@ -309,8 +309,19 @@ fn field_changes(owner: &str, earlier: &[Field], later: &[Field], changes: &mut 
 
 fn changes_of_field(old: &Field, new: &Field) -> impl Iterator<Item = FieldChange> {
     // `list` is part of the type in words, and `unordered_in` is compared with the sources.
-    let Field { kind, required, masked, ranking, prefer, projections, unordered_in: _, list: _, id: _, name: _, alias: _ } =
-        new;
+    let Field {
+        kind,
+        required,
+        masked,
+        ranking,
+        prefer,
+        projections,
+        unordered_in: _,
+        list: _,
+        id: _,
+        name: _,
+        alias: _,
+    } = new;
     let (from, to) = (type_in_words(old), type_in_words(new));
     let target = match (&old.kind, kind) {
         (FieldType::Reference(old), FieldType::Reference(new))
@@ -325,7 +336,11 @@ fn changes_of_field(old: &Field, new: &Field) -> impl Iterator<Item = FieldChang
         (*required != old.required).then_some(FieldChange::Required(*required)),
         (*masked != old.masked).then_some(FieldChange::Masked(*masked)),
         (*ranking != old.ranking).then_some(FieldChange::Ranking),
-        changed_keys([("prefer", *prefer != old.prefer, Impact::None), ("what flows can store of it", *projections != old.projections, Impact::Requests)]).map(FieldChange::Keys),
+        changed_keys([
+            ("prefer", *prefer != old.prefer, Impact::None),
+            ("what flows can store of it", *projections != old.projections, Impact::Requests),
+        ])
+        .map(FieldChange::Keys),
         type_keys(&old.kind, kind).map(FieldChange::Keys),
         target,
     ];

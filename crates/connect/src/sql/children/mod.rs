@@ -39,9 +39,23 @@ impl ChildTable {
             children: Vec::new(),
             ..parent.endpoint.clone()
         };
-        let settings = SqlEndpoint { table: Some(name.clone()), query: None, find: Vec::new(), creates_table: false };
+        let settings = SqlEndpoint {
+            table: Some(name.clone()),
+            query: None,
+            find: Vec::new(),
+            creates_table: false,
+            new_id: None,
+            base64: Vec::new(),
+        };
         let needs = Needs { locale: parent.needs.locale.clone(), ..Needs::default() };
-        let mut table = SqlConnector::over(&parent.database, parent.dialect, parent.timeout, (&endpoint, &settings), needs).map_err(|fault| {
+        let mut table = SqlConnector::over(
+            &parent.database,
+            parent.dialect,
+            parent.timeout,
+            (&endpoint, &settings),
+            needs,
+        )
+        .map_err(|fault| {
             fault.reworded(|cause| format!("for the rows of `{}`, {cause}", rows.name.trim_end_matches("[]")))
         })?;
         let key = match (&rows.id, &table.catalog.primary_key[..]) {
@@ -52,13 +66,20 @@ impl ChildTable {
         let parent = names(&rows.parent);
         let unfilled = Vec::from_iter(key.iter().filter(|column| !filled.contains(column)));
         let line_number = match unfilled[..] {
-            [column] if key.len() > 1 && table.catalog.serial.as_ref() != Some(column) => Some(column.clone()),
+            [column] if key.len() > 1 && table.catalog.serial.as_ref() != Some(column) => {
+                Some(column.clone())
+            }
             _ => None,
         };
-        let line_number =
-            line_number.filter(|column| matches!(table.table.kind_of(column), ColumnKind::Integer | ColumnKind::Numeric));
-        let read = names(rows.parent.iter().chain(&rows.written).chain(rows.filter.iter().map(|(column, _)| column)));
-        let is_read = |column: &str| [&read, &rows.read, &key].iter().any(|names| names.iter().any(|name| name == column));
+        let line_number = line_number.filter(|column| {
+            matches!(table.table.kind_of(column), ColumnKind::Integer | ColumnKind::Numeric)
+        });
+        let read = names(
+            rows.parent.iter().chain(&rows.written).chain(rows.filter.iter().map(|(column, _)| column)),
+        );
+        let is_read = |column: &str| {
+            [&read, &rows.read, &key].iter().any(|names| names.iter().any(|name| name == column))
+        };
         table.table = table.table.clone().narrowed(is_read, &[]);
         Ok(Self { rows: rows.clone(), table, parent, key, line_number })
     }
@@ -70,7 +91,11 @@ impl ChildTable {
         check_columns(&table.table, named.chain(rows.read.iter().chain(&self.key).map(String::as_str)))?;
         let title = &table.table.title;
         if self.parent.len() != parent.key.len() {
-            let count = if parent.key.len() == 1 { "1 column".into() } else { format!("{} columns", parent.key.len()) };
+            let count = if parent.key.len() == 1 {
+                "1 column".into()
+            } else {
+                format!("{} columns", parent.key.len())
+            };
             return Err(Fault::Misconfigured(format!(
                 "the parent of the rows in {title} must be {count}, to hold the ID in `{}`",
                 parent.key.join("`, `")
@@ -78,7 +103,9 @@ impl ChildTable {
         }
         let mut read = rows.read.iter().chain(&self.parent).chain(&self.key);
         if let Some(name) = read.find(|name| !table.catalog.is_readable(name)) {
-            return Err(Fault::Misconfigured(format!("its user may not read `{name}` in {title}. Grant SELECT on it")));
+            return Err(Fault::Misconfigured(format!(
+                "its user may not read `{name}` in {title}. Grant SELECT on it"
+            )));
         }
         if rows.written.is_empty() { Ok(()) } else { table.check_can_roll_back() }
     }

@@ -49,7 +49,11 @@ impl SqlConnector {
         if is_incremental {
             self.view.read(database, select, &mut |parent| {
                 parents.push(parent);
-                if parents.len() > MAX_PARENTS_LOOKED_UP { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                if parents.len() > MAX_PARENTS_LOOKED_UP {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                }
             })?;
         }
         if !is_incremental || parents.len() > MAX_PARENTS_LOOKED_UP {
@@ -67,7 +71,8 @@ impl SqlConnector {
         select: &Statement,
         take: Take,
     ) -> Result<Vec<Json>, SqlError> {
-        let spools = self.children.iter().map(|children| children.spool(database)).collect::<Result<Vec<_>, _>>()?;
+        let spools =
+            self.children.iter().map(|children| children.spool(database)).collect::<Result<Vec<_>, _>>()?;
         let (mut unsure, mut outcome) = (Vec::new(), Ok(()));
         self.view.read(database, select, &mut |mut parent| {
             let key = forms_in(&parent, &self.key);
@@ -93,7 +98,13 @@ impl SqlConnector {
 
     /// [`Self::add_children`] outside a transaction.
     pub(in crate::sql) fn add_children_alone(&self, mut parents: Vec<&mut Json>) -> Result<(), Fault> {
-        let mut add = || self.add_children(&mut **self.database(), parents.iter_mut().map(|row| &mut **row), LookupPurpose::Value);
+        let mut add = || {
+            self.add_children(
+                &mut **self.database(),
+                parents.iter_mut().map(|row| &mut **row),
+                LookupPurpose::Value,
+            )
+        };
         Ok(retry_on_conflict(&mut add)?)
     }
 
@@ -139,13 +150,16 @@ impl ChildTable {
 
     fn spool(&self, database: &mut dyn Database) -> Result<Spool, SqlError> {
         let (spool, relation) = (Spool::new()?, &self.table.table);
-        let (mut select, columns) = (relation.select(), Vec::from_iter(self.parent.iter().map(String::as_str)));
+        let (mut select, columns) =
+            (relation.select(), Vec::from_iter(self.parent.iter().map(String::as_str)));
         // `selected` decides. This only spares it most of the other rows.
         let texts = self.rows.filter.iter().filter(|(column, value)| {
             *relation.kind_of(column.as_str()) == ColumnKind::Text && !loose_form(value).is_empty()
         });
         for (index, (column, value)) in texts.enumerate() {
-            select.push(if index == 0 { " WHERE " } else { " AND " }).push(&self.table.dialect.trimmed(column.as_str()));
+            select
+                .push(if index == 0 { " WHERE " } else { " AND " })
+                .push(&self.table.dialect.trimmed(column.as_str()));
             select.push(" = ").bind(Param::Text(loose_form(value)));
         }
         select.push(" ORDER BY ").push(&self.table.dialect.list(&columns));

@@ -20,23 +20,31 @@ impl Spool {
 
     /// Adds the children that name their parent in just this way.
     pub fn add(&self, parent: &[String], children: &[Json]) -> Result<(), SqlError> {
-        let sql = "INSERT INTO family VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET parent = NULL, children = NULL";
+        let sql =
+            "INSERT INTO family VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET parent = NULL, children = NULL";
         let children = serde_json::to_vec(children).map_err(unusable)?;
         let insert = self.0.prepare_cached(sql);
-        insert.and_then(|mut insert| insert.execute(params![folded(parent), join_key(parent), children])).map_err(unusable)?;
+        insert
+            .and_then(|mut insert| insert.execute(params![folded(parent), join_key(parent), children]))
+            .map_err(unusable)?;
         Ok(())
     }
 
     /// The children of this parent. `None` means that some name `A1` where the parent is `a1`, and only the database
     /// can say whether that is the same.
     pub fn children_of(&self, parent: &[String]) -> Result<Option<Vec<Json>>, SqlError> {
-        let select = self.0.prepare_cached("SELECT iif(parent = ?, children, NULL) FROM family WHERE folded = ?");
+        let select =
+            self.0.prepare_cached("SELECT iif(parent = ?, children, NULL) FROM family WHERE folded = ?");
         let found = select.and_then(|mut select| {
-            select.query_row([join_key(parent), folded(parent)], |row| row.get::<_, Option<Vec<u8>>>(0)).optional()
+            select
+                .query_row([join_key(parent), folded(parent)], |row| row.get::<_, Option<Vec<u8>>>(0))
+                .optional()
         });
         match found.map_err(unusable)? {
             None => Ok(Some(Vec::new())),
-            Some(children) => children.map(|bytes| serde_json::from_slice(&bytes)).transpose().map_err(unusable),
+            Some(children) => {
+                children.map(|bytes| serde_json::from_slice(&bytes)).transpose().map_err(unusable)
+            }
         }
     }
 }
@@ -46,5 +54,7 @@ fn folded(parts: &[String]) -> String {
 }
 
 fn unusable(cause: impl std::fmt::Display) -> SqlError {
-    SqlError::Refused(format!("the child rows cannot be held in a temporary file ({cause}). Free some space, or set TMPDIR"))
+    SqlError::Refused(format!(
+        "the child rows cannot be held in a temporary file ({cause}). Free some space, or set TMPDIR"
+    ))
 }

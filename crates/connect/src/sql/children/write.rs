@@ -43,7 +43,11 @@ impl SqlConnector {
     }
 
     /// Deletes the children that a row has been read with, if the flow writes them.
-    pub(in crate::sql) fn delete_children(&self, database: &mut dyn Database, parent: &Json) -> Result<(), SqlError> {
+    pub(in crate::sql) fn delete_children(
+        &self,
+        database: &mut dyn Database,
+        parent: &Json,
+    ) -> Result<(), SqlError> {
         for children in self.children.iter().filter(|children| !children.rows.written.is_empty()) {
             for row in parent[&children.rows.name].as_array().into_iter().flatten() {
                 children.delete(database, row).map_err(|failure| children.blamed(failure))?;
@@ -53,7 +57,12 @@ impl SqlConnector {
     }
 
     /// Takes a row's children along to its new ID. If the database has done that already, this matches no row.
-    pub(in crate::sql) fn move_children(&self, database: &mut dyn Database, parent: &Json, id: &str) -> Result<(), SqlError> {
+    pub(in crate::sql) fn move_children(
+        &self,
+        database: &mut dyn Database,
+        parent: &Json,
+        id: &str,
+    ) -> Result<(), SqlError> {
         let key = self.typed_key(&split_key(id, self.key.len()).unwrap_or_default());
         for children in &self.children {
             let fields: Json = children.parent.iter().cloned().zip(key.iter().cloned()).collect();
@@ -66,10 +75,11 @@ impl SqlConnector {
 
     /// A child's column may keep whatever it is given, so a number must not reach it as text.
     fn typed_key(&self, parts: &[String]) -> Vec<Json> {
-        let typed = |(column, part): (&String, &String)| match (self.table.kind_of(column), part.parse::<i64>()) {
-            (ColumnKind::Integer | ColumnKind::Numeric, Ok(number)) => number.into(),
-            _ => part.as_str().into(),
-        };
+        let typed =
+            |(column, part): (&String, &String)| match (self.table.kind_of(column), part.parse::<i64>()) {
+                (ColumnKind::Integer | ColumnKind::Numeric, Ok(number)) => number.into(),
+                _ => part.as_str().into(),
+            };
         self.key.iter().zip(parts).map(typed).collect()
     }
 }
@@ -112,16 +122,27 @@ impl ChildTable {
     }
 
     fn insert(&self, database: &mut dyn Database, fields: &Json) -> Result<(), SqlError> {
-        let (table, (names, params)): (_, (Vec<_>, Vec<_>)) = (&self.table, self.params(database, fields)?.into_iter().unzip());
-        let sql = format!("INSERT{} INTO {} ({}) VALUES (", table.conflict_clause(), table.table.sql, table.dialect.list(&names));
+        let (table, (names, params)): (_, (Vec<_>, Vec<_>)) =
+            (&self.table, self.params(database, fields)?.into_iter().unzip());
+        let sql = format!(
+            "INSERT{} INTO {} ({}) VALUES (",
+            table.conflict_clause(),
+            table.table.sql,
+            table.dialect.list(&names)
+        );
         database.execute(Statement::new(table.dialect, sql).bind_all(params).push(")")).map(drop)
     }
 
     fn update(&self, database: &mut dyn Database, row: &Json, fields: &Json) -> Result<(), SqlError> {
         let table = &self.table;
-        let mut update = Statement::new(table.dialect, format!("UPDATE{} {}", table.conflict_clause(), table.table.sql));
+        let mut update =
+            Statement::new(table.dialect, format!("UPDATE{} {}", table.conflict_clause(), table.table.sql));
         for (index, (name, param)) in self.params(database, fields)?.into_iter().enumerate() {
-            update.push(if index == 0 { " SET " } else { "," }).push(&table.dialect.quoted(name)).push(" = ").bind(param);
+            update
+                .push(if index == 0 { " SET " } else { "," })
+                .push(&table.dialect.quoted(name))
+                .push(" = ")
+                .bind(param);
         }
         self.execute_on(database, update, row)
     }
@@ -133,17 +154,29 @@ impl ChildTable {
 
     /// Runs an update or a delete on this row and no other. In a table without a key, that is one of the rows that
     /// have the same values.
-    fn execute_on(&self, database: &mut dyn Database, mut statement: Statement, row: &Json) -> Result<(), SqlError> {
+    fn execute_on(
+        &self,
+        database: &mut dyn Database,
+        mut statement: Statement,
+        row: &Json,
+    ) -> Result<(), SqlError> {
         let (table, from) = (&self.table, &self.table.table.sql);
         let (start, end) = match table.dialect {
-            _ if !self.key.is_empty() || table.catalog.is_indirect && table.dialect != Dialect::MySql => Default::default(),
+            _ if !self.key.is_empty() || table.catalog.is_indirect && table.dialect != Dialect::MySql => {
+                Default::default()
+            }
             Dialect::Sqlite => (format!("_rowid_ = (SELECT _rowid_ FROM {from} WHERE "), " LIMIT 1)"),
-            Dialect::Postgres => (format!("(tableoid, ctid) = (SELECT tableoid, ctid FROM {from} WHERE "), " LIMIT 1)"),
+            Dialect::Postgres => {
+                (format!("(tableoid, ctid) = (SELECT tableoid, ctid FROM {from} WHERE "), " LIMIT 1)")
+            }
             Dialect::MySql => (String::new(), " LIMIT 1"),
         };
         statement.push(" WHERE ").push(&start);
-        let is_sought = |name: &String| self.key.is_empty() || self.key.contains(name) || self.parent.contains(name);
-        for (index, (name, value)) in row.as_object().into_iter().flatten().filter(|(name, _)| is_sought(name)).enumerate() {
+        let is_sought =
+            |name: &String| self.key.is_empty() || self.key.contains(name) || self.parent.contains(name);
+        for (index, (name, value)) in
+            row.as_object().into_iter().flatten().filter(|(name, _)| is_sought(name)).enumerate()
+        {
             statement.push(if index == 0 { "" } else { " AND " }).push(&table.dialect.quoted(name));
             let kind = table.table.kind_of(name);
             match exact_part(value).filter(|_| !value.is_boolean()).map(|text| table.forms(kind, text)) {
@@ -154,14 +187,22 @@ impl ChildTable {
         }
         match database.execute(statement.push(end))? {
             0 | 1 => Ok(()),
-            several => Err(SqlError::Refused(format!("{several} children have one ID. Name a column that is unique as id in rows"))),
+            several => Err(SqlError::Refused(format!(
+                "{several} children have one ID. Name a column that is unique as id in rows"
+            ))),
         }
     }
 
-    fn params<'f>(&self, database: &mut dyn Database, fields: &'f Json) -> Result<Vec<(&'f str, Param)>, SqlError> {
+    fn params<'f>(
+        &self,
+        database: &mut dyn Database,
+        fields: &'f Json,
+    ) -> Result<Vec<(&'f str, Param)>, SqlError> {
         let given = fields.as_object().into_iter().flatten();
         let columns = given.filter_map(|(name, value)| Some((name, self.table.table.column(name)?, value)));
-        columns.map(|(name, column, value)| Ok((name.as_str(), self.table.param(database, column, value)?))).collect()
+        columns
+            .map(|(name, column, value)| Ok((name.as_str(), self.table.param(database, column, value)?)))
+            .collect()
     }
 
     fn blamed(&self, failure: SqlError) -> SqlError {

@@ -83,25 +83,29 @@ pub(super) fn read(
         required.updates && (!flow.with.writes_children_apart() || flow.fields.iter().any(writes_own));
     let remedy = "Add delete or deactivate, or give the source deletes: false.";
     endpoint::check_required_writes(reader, yaml, &flow.with, RequiredWrites { updates, ..required }, remedy);
-    let projections =
-        (flow.fields.iter().filter(|mapping| mapping.inbound.is_some() || !mapping.outbound.is_empty()))
-            .filter_map(|mapping| {
-                let field = domain.field_named(&mapping.field)?;
-                Some((
-                    field.id,
-                    Projection::of_mapping(field, mapping, &domain.source_named(&connection.name)?.locale)?,
-                ))
-            })
-            .collect();
-    if let Some(source) = domain.sources.iter_mut().find(|source| source.name == connection.name) {
-        source.projections = projections;
-    }
+    note_what_is_stored(&flow, domain);
     // No connector can bring a deleted row back. So a restored record is created again, unless its row was
     // only deactivated.
     let own = domain.sources.iter_mut().filter(|source| source.name == flow.with.connection.name);
     own.filter_map(|source| source.channel.as_mut())
         .for_each(|channel| channel.restores = flow.with.deactivate.is_some());
     Some(flow)
+}
+
+/// Tells the domain what the flow's system cannot keep: the order of child rows, and whatever a [`Projection`] leaves
+/// out.
+fn note_what_is_stored(flow: &HubFlow, Domain { fields, sources, .. }: &mut Domain) {
+    let Some(source) = sources.iter_mut().find(|source| source.name == flow.with.connection.name) else {
+        return;
+    };
+    for mapping in
+        flow.fields.iter().filter(|mapping| mapping.inbound.is_some() || !mapping.outbound.is_empty())
+    {
+        let Some(field) = fields.iter_mut().find(|field| field.name == mapping.field) else { continue };
+        source.unordered.extend((field.list && mapping.rows.is_some()).then_some(field.id));
+        let projection = Projection::of_mapping(field, mapping, &source.locale);
+        field.projections.extend(projection.map(|projection| (source.id, projection)));
+    }
 }
 
 /// Keeps the flow's mappings and the source's channel in agreement.
