@@ -180,7 +180,10 @@ impl Database for MySql {
     fn columns(&mut self, select: &str) -> Result<Vec<Column>, SqlError> {
         let column =
             |column: &mysql::Column| Column { name: column.name_str().into(), kind: kind_of(column) };
-        Ok(self.call(|connection| connection.prep(select))?.columns().iter().map(column).collect())
+        let statement = self.call(|connection| connection.prep(select))?;
+        let columns = statement.columns().iter().map(column).collect();
+        // A statement that is kept would go on describing the table as it was before a column was added.
+        self.call(|connection| connection.close(statement)).map(|()| columns)
     }
 
     fn table(&mut self, name: &str) -> Result<Table, SqlError> {

@@ -29,12 +29,23 @@ impl SqlConnector {
         database: &mut dyn Database,
         create: &Write,
     ) -> Result<Option<Write>, SqlError> {
+        let Some((column, id)) = self.new_id_for(database, &create.payload)? else { return Ok(None) };
+        let mut create = create.clone();
+        create.payload[column] = id;
+        Ok(Some(create))
+    }
+
+    /// The column of the ID and its new value, if a row with these values needs one.
+    pub(super) fn new_id_for(
+        &self,
+        database: &mut dyn Database,
+        row: &Json,
+    ) -> Result<Option<(&str, Json)>, SqlError> {
         let (Some(new_id), [column]) = (self.settings.new_id, &self.key[..]) else { return Ok(None) };
-        if !create.payload[column].is_null() {
+        if !row[column].is_null() {
             return Ok(None);
         }
-        let mut create = create.clone();
-        create.payload[column] = match new_id {
+        let id = match new_id {
             NewId::Uuid => random_uuid().into(),
             // If a user takes the same number meanwhile, the key refuses this insert, and it is tried again.
             NewId::Next => {
@@ -44,7 +55,7 @@ impl SqlConnector {
                 row["number"].clone()
             }
         };
-        Ok(Some(create))
+        Ok(Some((column, id)))
     }
 
     pub(super) fn check_new_id(&self) -> Result<(), crate::Fault> {

@@ -92,7 +92,7 @@ fn edits_to_different_lines_both_survive_and_so_does_a_member_that_one_system_la
             "UPDATE line SET quantity = 5 WHERE sku = 'MUG'; INSERT INTO line VALUES (0, 40, 'INK', 9, NULL)",
         );
         erp.sql(&["UPDATE line SET qty = 7 WHERE item = 'CAP'"]);
-        assert_eq!(scene.sync(), "erp: 1 updated; ledger: 1 updated");
+        assert_eq!(scene.sync(), "ledger: 1 updated; erp: 1 updated");
         assert_eq!(ledger_lines(&scene), ["CAP|7|for Bo", "INK|9|", "MUG|5|"]);
         assert_eq!(erp.rows("SELECT item, qty FROM line ORDER BY item"), ["CAP|7", "INK|9", "MUG|5"]);
         scene.sql("UPDATE line SET gift = 'for Cy' WHERE sku = 'MUG'");
@@ -261,6 +261,36 @@ fn lines_under_a_key_of_two_columns_get_the_next_line_number() {
 }
 
 #[test]
+fn lines_get_their_ids_from_the_flow_where_the_database_makes_none() {
+    on_each_erp(|scene, erp| {
+        one_sale(&scene);
+        erp.sql(&[SALE, &LINE.replace("$serial", "INT NOT NULL PRIMARY KEY")]);
+        deploy(&scene, "", &LINES.replace("sale_id", "sale_id, new_id: next"));
+        scene.sync();
+        assert_eq!(erp.rows("SELECT id, item FROM line ORDER BY id"), ["1|CAP", "2|MUG"]);
+    });
+}
+
+#[test]
+fn a_line_that_spells_its_sale_in_another_case_belongs_to_it_only_if_the_database_says_so() {
+    on_each_erp(|scene, erp| {
+        scene.sql(LEDGER);
+        erp.sql(&[
+            "CREATE TABLE sale (id VARCHAR(9) PRIMARY KEY, number TEXT)",
+            "CREATE TABLE line (id $serial, sale_id VARCHAR(9), item TEXT, qty INT)",
+            "INSERT INTO sale VALUES ('a1', 'S-1'), ('b2', 'S-2')",
+            "INSERT INTO line (sale_id, item) VALUES ('a1', 'CAP'), ('A1', 'MUG'), ('a1', 'PEN'), ('b2', 'INK'), (NULL, 'X')",
+        ]);
+        deploy(&scene, "", LINES);
+        scene.sync();
+        assert_eq!(
+            scene.rows("SELECT number, sku FROM line JOIN sale ON sale.id = sale ORDER BY 2"),
+            erp.rows("SELECT number, item FROM line JOIN sale ON sale.id = sale_id ORDER BY 2")
+        );
+    });
+}
+
+#[test]
 fn two_lines_swap_a_position_that_is_unique() {
     on_each_erp(|scene, erp| {
         one_sale(&scene);
@@ -280,7 +310,7 @@ fn two_lines_swap_a_position_that_is_unique() {
 }
 
 /// Posts with labels in a join table that has no key, in the `ledger` and in the `erp`.
-fn posts_with_labels(scene: &Scene, erp: &Erp) {
+fn posts_with_labels(scene: &Scene, erp: &Erp, deletes: &str) {
     let tables = [
         "CREATE TABLE post (id $serial, name VARCHAR(9))",
         "CREATE TABLE label (id $serial, name VARCHAR(9), is_gone INT DEFAULT 0)",
@@ -296,7 +326,7 @@ fn posts_with_labels(scene: &Scene, erp: &Erp) {
         format!(
             "{system}-labels:
     domain: labels
-    with: {{connection: {system}, table: label, deleted: is_gone == 1, deactivate: {{is_gone: 1}}}}
+    with: {{connection: {system}, table: label, {deletes}}}
   {system}-posts:
     domain: posts
     with: {{connection: {system}, table: post}}
@@ -323,7 +353,7 @@ const LABELS: &str = "SELECT name FROM post_label JOIN label ON id = label_id OR
 #[test]
 fn a_list_of_references_is_a_join_table_that_both_sides_edit() {
     on_each_erp(|scene, erp| {
-        posts_with_labels(&scene, &erp);
+        posts_with_labels(&scene, &erp, "");
         assert_eq!(erp.rows(LABELS), ["news", "sale"]);
         scene.sql("DELETE FROM post_label WHERE label_id = 5");
         erp.sql(&["INSERT INTO post_label SELECT 1, id FROM label WHERE name = 'old'"]);
@@ -337,13 +367,25 @@ fn a_list_of_references_is_a_join_table_that_both_sides_edit() {
 fn a_row_that_refers_to_an_archived_record_stays_when_its_neighbour_is_written() {
     let mut scene = Scene::new();
     let erp = Erp::in_sqlite(&mut scene);
-    posts_with_labels(&scene, &erp);
+    posts_with_labels(&scene, &erp, "deleted: is_gone == 1, deactivate: {is_gone: 1}");
     scene.sql("UPDATE label SET is_gone = 1 WHERE name = 'news'");
     assert_eq!(scene.sync(), "erp-labels: 1 deleted");
     scene.sql("INSERT INTO post_label VALUES (7, 8)");
     scene.sync();
     assert_eq!([erp.rows(LABELS), scene.rows(LABELS)], [["news", "old", "sale"]; 2]);
     assert_eq!(scene.sync(), "");
+}
+
+#[test]
+fn a_label_that_is_deleted_with_its_rows_is_deleted_with_them_elsewhere() {
+    on_each_erp(|scene, erp| {
+        posts_with_labels(&scene, &erp, "missing: delete");
+        scene.sql("DELETE FROM post_label WHERE label_id = 5; DELETE FROM label WHERE id = 5");
+        scene.sync();
+        assert_eq!(erp.rows(LABELS), ["sale"]);
+        assert_eq!(erp.rows("SELECT name FROM label ORDER BY 1"), ["old", "sale"]);
+        assert_eq!(scene.sync(), "");
+    });
 }
 
 #[test]
@@ -355,7 +397,7 @@ fn a_wrong_child_table_or_column_is_named_before_anything_is_written() {
             ("table: line", "table: lines", &["lines", "rows"][..]),
             ("parent: sale_id", "parent: saleid", &["the table `line` has no column `saleid`", "`sale_id`"]),
             ("quantity: qty", "quantity: qtty", &["the table `line` has no column `qtty`"]),
-            ("parent: sale_id", "parent: [sale_id, item]", &["parent", "1 column"]),
+            ("parent: sale_id", "parent: [sale_id, memo]", &["parent", "1 column"]),
         ] {
             deploy(&scene, "", &LINES.replace(right, wrong));
             assert_says(&scene.sync(), said);
@@ -384,17 +426,16 @@ flows:
     cross_references: [{type: order}]",
         );
         assert_eq!(scene.sync(), "orders: 1 created, 1 failed");
-        let lines = "SELECT number, line.id, item, qty, memo FROM sale LEFT JOIN line ON sale_id = sale.id ORDER BY 1, 2";
-        assert_eq!(erp.rows(lines), ["o1|1|MUG|2|of o1", "o1|2|CAP|1|of o1"]);
+        let lines =
+            "SELECT number, item, qty, memo FROM sale LEFT JOIN line ON sale_id = sale.id ORDER BY 1, 2";
+        assert_eq!(erp.rows(lines), ["o1|CAP|1|of o1", "o1|MUG|2|of o1"]);
+        let cap = erp.rows("SELECT id FROM line WHERE item = 'CAP'");
         order("o1", json!([{"sku": "CAP", "n": 4}]));
         scene.sync();
-        assert_eq!(erp.rows(lines), ["o1|2|CAP|4|of o1"]);
+        assert_eq!(erp.rows(lines), ["o1|CAP|4|of o1"]);
+        assert_eq!(erp.rows("SELECT id FROM line"), cap);
         scene.shop.put("orders", json!([{"id": "o1"}]));
         scene.sync();
-        assert_eq!(
-            erp.rows(lines),
-            ["o1|2|CAP|4|of o1"],
-            "an item without the list says nothing of its lines"
-        );
+        assert_eq!(erp.rows(lines), ["o1|CAP|4|of o1"], "an item without the list says nothing of its lines");
     });
 }

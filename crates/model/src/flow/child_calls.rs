@@ -17,7 +17,7 @@ impl ChildRows {
     pub fn http(&self) -> Option<&HttpChildren> {
         match &self.kind {
             ChildKind::Http(http) => Some(http),
-            ChildKind::Sql { .. } => None,
+            ChildKind::Sql(_) => None,
         }
     }
 

@@ -11,7 +11,7 @@ use std::{collections::VecDeque, time::Duration};
 use foldhash::HashMap;
 use serde_json::Value as Json;
 
-use super::{HttpEndpoint, Path};
+use super::{HttpEndpoint, Path, SqlEndpoint};
 use crate::{DecimalSeparator, plain_number};
 
 #[derive(Clone, Debug)]
@@ -50,7 +50,7 @@ pub enum ChildExtent {
 
 #[derive(Clone, Debug)]
 pub enum ChildKind {
-    Sql { table: String },
+    Sql(SqlEndpoint),
     Http(Box<HttpChildren>),
 }
 

@@ -1,5 +1,6 @@
 //! What the model file means, and how values are read by it.
 
+mod child_rows;
 mod conversion;
 mod expressions;
 mod flows;

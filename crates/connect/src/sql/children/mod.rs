@@ -7,7 +7,7 @@ mod write;
 
 use std::cmp::Ordering;
 
-use crosstie_model::flow::{ChildKind, ChildRows, Endpoint, Path, SqlEndpoint, loose_form};
+use crosstie_model::flow::{ChildKind, ChildRows, Endpoint, Path, loose_form};
 use serde_json::Value as Json;
 
 use super::{SqlConnector, check_columns, database::ColumnKind};
@@ -15,18 +15,17 @@ use crate::{Fault, Needs};
 
 pub(super) struct ChildTable {
     rows: ChildRows,
+    /// Its `key` is empty if nothing identifies a child.
     table: SqlConnector,
     /// The columns that hold the parent's ID.
     parent: Vec<String>,
-    /// The columns that identify a child. There are none if the table has no key.
-    key: Vec<String>,
     /// A part of the key that counts a parent's children, and that nothing else fills in.
     line_number: Option<String>,
 }
 
 impl ChildTable {
     pub fn open(parent: &SqlConnector, rows: &ChildRows) -> Result<Self, Fault> {
-        let ChildKind::Sql { table: name } = &rows.kind else {
+        let ChildKind::Sql(settings) = &rows.kind else {
             return Err(Fault::Misconfigured("its child rows are not in a table".into()));
         };
         let constants = rows.filter.iter().chain(&rows.on_create).map(|(column, _)| column);
@@ -39,20 +38,12 @@ impl ChildTable {
             children: Vec::new(),
             ..parent.endpoint.clone()
         };
-        let settings = SqlEndpoint {
-            table: Some(name.clone()),
-            query: None,
-            find: Vec::new(),
-            creates_table: false,
-            new_id: None,
-            base64: Vec::new(),
-        };
         let needs = Needs { locale: parent.needs.locale.clone(), ..Needs::default() };
         let mut table = SqlConnector::over(
             &parent.database,
             parent.dialect,
             parent.timeout,
-            (&endpoint, &settings),
+            (&endpoint, settings),
             needs,
         )
         .map_err(|fault| {
@@ -81,14 +72,18 @@ impl ChildTable {
             [&read, &rows.read, &key].iter().any(|names| names.iter().any(|name| name == column))
         };
         table.table = table.table.clone().narrowed(is_read, &[]);
-        Ok(Self { rows: rows.clone(), table, parent, key, line_number })
+        table.key = key;
+        Ok(Self { rows: rows.clone(), table, parent, line_number })
     }
 
     pub fn check(&self, parent: &SqlConnector) -> Result<(), Fault> {
         let (rows, table) = (&self.rows, &self.table);
         let constants = rows.filter.iter().chain(&rows.on_create).map(|(column, _)| column);
         let named = rows.parent.iter().chain(&rows.written).chain(constants).map(Path::as_str);
-        check_columns(&table.table, named.chain(rows.read.iter().chain(&self.key).map(String::as_str)))?;
+        check_columns(
+            &table.table,
+            named.chain(rows.read.iter().chain(&self.table.key).map(String::as_str)),
+        )?;
         let title = &table.table.title;
         if self.parent.len() != parent.key.len() {
             let count = if parent.key.len() == 1 {
@@ -101,19 +96,19 @@ impl ChildTable {
                 parent.key.join("`, `")
             )));
         }
-        let mut read = rows.read.iter().chain(&self.parent).chain(&self.key);
+        let mut read = rows.read.iter().chain(&self.parent).chain(&self.table.key);
         if let Some(name) = read.find(|name| !table.catalog.is_readable(name)) {
             return Err(Fault::Misconfigured(format!(
                 "its user may not read `{name}` in {title}. Grant SELECT on it"
             )));
         }
-        if rows.written.is_empty() { Ok(()) } else { table.check_can_roll_back() }
+        if rows.written.is_empty() { Ok(()) } else { table.check_new_id().and(table.check_can_roll_back()) }
     }
 
     /// Puts a parent's children in the order of their IDs. The database is not asked to, so that the order is the same
     /// however they were fetched.
     fn sort(&self, children: &mut [Json]) {
-        if self.key.is_empty() {
+        if self.table.key.is_empty() {
             return children.sort_by_cached_key(Json::to_string);
         }
         let compare = |one: &Json, other: &Json| match (one.as_number(), other.as_number()) {
@@ -122,7 +117,7 @@ impl ChildTable {
             (one, other) => other.is_some().cmp(&one.is_some()),
         };
         children.sort_by(|one, other| {
-            let orders = self.key.iter().map(|column| compare(&one[column], &other[column]));
+            let orders = self.table.key.iter().map(|column| compare(&one[column], &other[column]));
             orders.fold(Ordering::Equal, Ordering::then)
         });
     }

@@ -104,6 +104,9 @@ impl ChildTable {
                         last_number = last_number.saturating_add(1);
                         fields[column] = last_number.into();
                     }
+                    if let Some((column, id)) = self.table.new_id_for(database, &fields)? {
+                        fields[column] = id;
+                    }
                     self.insert(database, &fields)?;
                 }
             }
@@ -162,7 +165,9 @@ impl ChildTable {
     ) -> Result<(), SqlError> {
         let (table, from) = (&self.table, &self.table.table.sql);
         let (start, end) = match table.dialect {
-            _ if !self.key.is_empty() || table.catalog.is_indirect && table.dialect != Dialect::MySql => {
+            _ if !self.table.key.is_empty()
+                || table.catalog.is_indirect && table.dialect != Dialect::MySql =>
+            {
                 Default::default()
             }
             Dialect::Sqlite => (format!("_rowid_ = (SELECT _rowid_ FROM {from} WHERE "), " LIMIT 1)"),
@@ -172,8 +177,9 @@ impl ChildTable {
             Dialect::MySql => (String::new(), " LIMIT 1"),
         };
         statement.push(" WHERE ").push(&start);
-        let is_sought =
-            |name: &String| self.key.is_empty() || self.key.contains(name) || self.parent.contains(name);
+        let is_sought = |name: &String| {
+            self.table.key.is_empty() || self.table.key.contains(name) || self.parent.contains(name)
+        };
         for (index, (name, value)) in
             row.as_object().into_iter().flatten().filter(|(name, _)| is_sought(name)).enumerate()
         {

@@ -1,7 +1,7 @@
 //! Reads `rows`, which says where an item's child rows are.
 
 use super::{
-    endpoint::{constants, their_field},
+    endpoint::{constants, sql, their_field},
     http, values, vocabulary,
 };
 use crate::{
@@ -88,7 +88,8 @@ fn read(
                 "for a sql connection",
             );
             reader.need(yaml, options, "parent", "order_id");
-            ChildKind::Sql { table: reader.required(given, ("table", "order_line"), Reader::string)? }
+            reader.need(yaml, options, "table", "order_line")?;
+            ChildKind::Sql(sql(reader, options))
         }
         EndpointKind::Http(calls) => {
             let foreign = vocabulary::ROWS.names_outside(vocabulary::HTTP_ENDPOINT);

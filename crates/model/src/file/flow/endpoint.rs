@@ -224,9 +224,9 @@ fn read_kind(
             if options.get("query").is_none() {
                 reader.need(yaml, options, "table", "customer");
             }
-            let columns = options.get("find").map(|yaml| reader.texts(yaml)).unwrap_or_default();
-            let creates_table = reader.flag(options, "create_table").unwrap_or(false);
-            if let Some(yaml) = options.get("create_table").filter(|_| creates_table && role != Role::Mirror)
+            let sql = sql(reader, options);
+            if let Some(yaml) =
+                options.get("create_table").filter(|_| sql.creates_table && role != Role::Mirror)
             {
                 let remedy =
                     "Use it in a hub flow whose source has contributes: false, or make the table yourself.";
@@ -236,20 +236,7 @@ fn read_kind(
                     remedy,
                 );
             }
-            EndpointKind::Sql(SqlEndpoint {
-                creates_table,
-                new_id: reader.choice(options, "new_id", vocabulary::NEW_IDS),
-                base64: options
-                    .get("base64")
-                    .map(|yaml| reader.texts(yaml))
-                    .unwrap_or_default()
-                    .into_iter()
-                    .map(|(column, _)| column.into())
-                    .collect(),
-                table: reader.optional(options, "table", Reader::string),
-                query: reader.optional(options, "query", Reader::string),
-                find: columns.into_iter().map(|(column, _)| column.into()).collect(),
-            })
+            EndpointKind::Sql(sql)
         }
         ConnectionKind::Files { .. } => {
             reader.forbid(
@@ -274,6 +261,22 @@ fn read_kind(
             })
         }
     })
+}
+
+/// Reads the keys that describe a table. That of child rows has only some of them.
+pub(super) fn sql(reader: &mut Reader, options: &Options) -> SqlEndpoint {
+    let mut columns = |name| {
+        let listed = options.get(name).map(|yaml| reader.texts(yaml)).unwrap_or_default();
+        listed.into_iter().map(|(column, _)| column.into()).collect()
+    };
+    SqlEndpoint {
+        find: columns("find"),
+        base64: columns("base64"),
+        table: reader.optional(options, "table", Reader::string),
+        query: reader.optional(options, "query", Reader::string),
+        creates_table: reader.flag(options, "create_table").unwrap_or(false),
+        new_id: reader.choice(options, "new_id", vocabulary::NEW_IDS),
+    }
 }
 
 fn since(reader: &mut Reader, yaml: &YamlValue, kind: &EndpointKind, is_nested: bool) -> Option<Since> {

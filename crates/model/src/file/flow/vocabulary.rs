@@ -499,6 +499,10 @@ pub static ROWS: Section = Section {
              not look at the children of other parents.",
         )
         .default("`false`"),
+        key("new_id", Shape::Word(|| words(NEW_IDS)), "Where the database makes no IDs, a new child gets the next number or a random UUID.")
+            .only_for(SQL_ENDPOINT),
+        key("base64", Shape::ListOf(&Shape::Text), "These binary columns of a child are read and written as base64.")
+            .only_for(SQL_ENDPOINT),
         key("at", Shape::Path, "The parent's item has its children here.").only_for(HTTP_ENDPOINT),
         key("get", Shape::Text, "A GET of this path lists the children.").only_for(HTTP_ENDPOINT),
         key("post", Shape::Text, "A POST to this path lists the children.").only_for(HTTP_ENDPOINT),
