@@ -58,13 +58,15 @@ flows:
     domain: orders
     with:
       connection: vendure
-      # An active order is still a customer's cart, and is left out.
+      # An active order is still a customer's cart, and is left out. Removing a line from a draft does not change its
+      # updatedAt, so every draft is read each time.
       post: /admin-api
       body:
         query: >-
           query ($since: DateTime, $skip: Int) {
             orders(options: {
-              filter: {active: {eq: false}, updatedAt: {after: $since}}, take: 100, skip: $skip, sort: {id: ASC}
+              filter: {active: {eq: false}, _and: [{_or: [{updatedAt: {after: $since}}, {state: {eq: "Draft"}}]}]},
+              take: 100, skip: $skip, sort: {id: ASC}
             }) { totalItems items { id code state updatedAt lines { id quantity productVariant { id } } } }
           }
         variables: {since: "{since}", skip: "{page}"}

@@ -136,12 +136,11 @@ fn orders_and_their_lines_are_created_edited_and_deleted_on_both_sides() {
     assert_eq!(shop.sync_to(&["1 pot, 2 tea", "4 cup, 1 pot"]), 3);
 
     // Each side edits another line of one order, and only the line that differs is written.
-    thread::sleep(Duration::from_secs(6));
     shop.change("adjustDraftOrderLine(orderId: 1, input: {orderLineId: 1, quantity: 5})");
     trial.sql("UPDATE sale_line SET quantity = 2 WHERE sale_id = 1 AND item_id = 70");
     assert_eq!(shop.sync_to(&["2 pot, 5 tea", "4 cup, 1 pot"]), 1);
-    assert_eq!(trial.rows_read("vendure-orders"), 1);
 
+    // This leaves the order's time of change as it was.
     shop.change("removeDraftOrderLine(orderId: 2, orderLineId: 3)");
     trial.sql("DELETE FROM sale_line WHERE sale_id = 1");
     assert_eq!(shop.sync_to(&["", "1 pot"]), 2);
@@ -165,12 +164,25 @@ fn orders_and_their_lines_are_created_edited_and_deleted_on_both_sides() {
     shop.change("deleteDraftOrder(orderId: 1)");
     assert!(trial.run("sync --force").0);
     shop.sync_to(&["9 tea"]);
+
+    // An order that is no draft is read only while its change is recent.
+    shop.change("createDraftOrder");
+    shop.change("transitionOrderToState(id: 4, state: \"Cancelled\")");
+    shop.sync_to(&["9 tea", ""]);
+    assert_eq!(trial.rows("SELECT state FROM sale ORDER BY id"), ["Draft", "Cancelled"]);
+    thread::sleep(Duration::from_secs(6));
+    shop.change("addItemToDraftOrder(orderId: 3, input: {productVariantId: 1, quantity: 1})");
+    shop.sync_to(&["10 tea", ""]);
+    assert_eq!(trial.rows_read("vendure-orders"), 1);
 }
 
 #[test]
 fn a_kill_at_any_write_doubles_no_line_and_loses_none() {
     let Some(shop) = Vendure::start() else { return };
     let trial = &shop.trial;
+    // This sale stays, since a table that is suddenly empty is not believed.
+    trial.sync();
+    shop.add_lines(9, &[(7, "pot")]);
     trial.sync();
     for (sale, (at, kill)) in
         (1..).zip([(1, Kill::BeforeWrite), (1, Kill::AfterWrite), (2, Kill::AfterWrite)])
@@ -178,27 +190,29 @@ fn a_kill_at_any_write_doubles_no_line_and_loses_none() {
         // Vendure adds a repeated line to the first, so a repeat would show as a doubled quantity.
         shop.add_lines(sale, &[(2, "tea"), (3, "cup")]);
         trial.sync_until_killed(at, kill);
-        shop.sync_to(&["3 cup, 2 tea"]);
-        trial.sql("DELETE FROM sale_line WHERE quantity = 2; UPDATE sale_line SET quantity = 4");
+        shop.sync_to(&["7 pot", "3 cup, 2 tea"]);
+        trial.sql(
+            "DELETE FROM sale_line WHERE quantity = 2; UPDATE sale_line SET quantity = 4 WHERE quantity = 3",
+        );
         shop.add_lines(sale, &[(1, "pot")]);
         trial.sync_until_killed(at, kill);
-        shop.sync_to(&["4 cup, 1 pot"]);
-        trial.sql("DELETE FROM sale_line; DELETE FROM sale");
+        shop.sync_to(&["7 pot", "4 cup, 1 pot"]);
+        trial.sql("DELETE FROM sale_line WHERE sale_id < 9; DELETE FROM sale WHERE id < 9");
         trial.sync_until_killed(0, kill);
-        shop.sync_to(&[]);
+        shop.sync_to(&["7 pot"]);
     }
 
     // A new draft has nothing by which it could be recognised. If none was made, a read shows that.
     shop.add_lines(10, &[(1, "tea")]);
     trial.sync_until_killed(0, Kill::BeforeWrite);
-    shop.sync_to(&["1 tea"]);
+    shop.sync_to(&["7 pot", "1 tea"]);
 
     // If one was, only a person can say that it is the flow's.
     shop.add_lines(11, &[(1, "cup")]);
     trial.sync_until_killed(0, Kill::AfterWrite);
     assert_says(&trial.run("sync").1, &["in doubt"]);
-    assert_eq!((shop.orders().len(), shop.sales().len()), (2, 2));
+    assert_eq!((shop.orders().len(), shop.sales().len()), (3, 3));
     let record = trial.project.json("flows items vendure-orders")["items"][0]["key"].take();
-    trial.project.run(&format!("flows settle vendure-orders {} --id 5", record.as_str().unwrap()));
-    shop.sync_to(&["1 tea", "1 cup"]);
+    trial.project.run(&format!("flows settle vendure-orders {} --id 6", record.as_str().unwrap()));
+    shop.sync_to(&["7 pot", "1 tea", "1 cup"]);
 }
