@@ -8,6 +8,8 @@ use std::ops::ControlFlow;
 use crosstie_model::{Locale, Moment, Text, flow::Path};
 use serde_json::Value as Json;
 
+use crate::SqlTable;
+
 use crate::TablePlan;
 
 /// Reads and writes one endpoint. A method that takes several writes returns one result for each, in the same
@@ -82,6 +84,17 @@ pub trait Connector: Send + Sync {
     /// Makes the writes, no two of which may be for the same row. Deleting a row that is already gone
     /// succeeds.
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>>;
+
+    /// The table that it writes to, if it writes to one.
+    fn table(&self) -> Option<SqlTable<'_>> {
+        None
+    }
+
+    /// Creates rows that refer to each other, or deletes them: all of them or none. They may be of any of this
+    /// connection's connectors.
+    fn write_cycle(&self, _rows: &[CycleRow]) -> Result<Vec<Written>, Fault> {
+        Err(Fault::Refused("only a database can write several rows in one transaction".into()))
+    }
 }
 
 /// What a flow will ask of an endpoint, beyond what the endpoint's own settings name.
@@ -150,6 +163,20 @@ pub struct Write {
     pub item: Json,
     /// The row as it was just read. If this is set, the write is made only if the row is still the same.
     pub as_read: Option<Row>,
+}
+
+/// One of the rows that are written together. A create's payload lacks its references to the others.
+pub struct CycleRow<'r> {
+    pub connector: &'r dyn Connector,
+    pub write: &'r Write,
+    pub references: Vec<CycleReference>,
+}
+
+pub struct CycleReference {
+    /// A column for each part of the target's key.
+    pub columns: Vec<String>,
+    /// The index of the row that it refers to.
+    pub target: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

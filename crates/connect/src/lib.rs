@@ -18,7 +18,8 @@ mod yaml;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use connector::{
-    Change, Connector, Fault, Needs, ReadSummary, Row, SetAside, UnansweredCause, Write, Written,
+    Change, Connector, CycleReference, CycleRow, Fault, Needs, ReadSummary, Row, SetAside, UnansweredCause,
+    Write, Written,
 };
 pub use http::{
     hub_client::{CallTimeout, HubClient},
@@ -26,6 +27,7 @@ pub use http::{
 };
 pub use open::{ConnectionContext, ConnectionStore, Connections};
 pub use secrets::Environment;
+pub use sql::SqlTable;
 pub use table_plan::{AllowedChanges, ColumnType, TablePlan};
 
 /// Ignores poisoning. What this crate's mutexes guard is valid between any two statements, so a panic in

@@ -10,7 +10,7 @@ use crosstie_model::{
 use serde_json::Value as Json;
 
 use crate::{
-    Connector, Environment, Fault, Needs, ReadSummary, Row, Write, Written,
+    Connector, CycleRow, Environment, Fault, Needs, ReadSummary, Row, SqlTable, Write, Written,
     folder::FileConnector,
     http::{Client, HttpConnector},
     secrets::Secrets,
@@ -198,5 +198,13 @@ impl Connector for Redacting {
 
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>> {
         self.each(self.inner.write(writes))
+    }
+
+    fn table(&self) -> Option<SqlTable<'_>> {
+        self.inner.table()
+    }
+
+    fn write_cycle(&self, rows: &[CycleRow]) -> Result<Vec<Written>, Fault> {
+        self.one(self.inner.write_cycle(rows))
     }
 }

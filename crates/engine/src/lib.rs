@@ -38,7 +38,9 @@ pub use inbound::{Entity, HeldBack, MatchHit, MatchPreview, score_against};
 pub use index::{EntityKey, IndexKey, LinkRow, Probe, Queue, RequestRow, Space};
 pub use matching::{CommonValue, CommonValueCounter, Likeness, RowOrigin, Sampler, has_sketches};
 pub use migration::{Loss, convert_record, is_kept, rekeyed_tombstone};
-pub use outbound::{ChangePreview, FetchFilter, Receipt, Refused, RequestAction, Written};
+pub use outbound::{
+    ChangePreview, CycleMember, FetchFilter, Receipt, Refused, RequestAction, Written, cycles_of_deletes,
+};
 pub use quality::by_name;
 pub use references::{AwaitedTarget, references_in};
 pub use state::*;

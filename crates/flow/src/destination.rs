@@ -1,6 +1,8 @@
 //! Sends writes to a destination, for both kinds of flow. It also makes the look-ups and repeats that
 //! [`CreateRules`] asks for, so that no create makes a duplicate.
 
+use std::borrow::Cow;
+
 use crosstie_connect::{Change, Connector, Fault, UnansweredCause, Write, Written};
 use crosstie_engine::flow::{
     CallOutcome, ClaimedIds, CreateCall, CreateInDoubt, CreateRules, KeyCheck, KeyRetention, Message,
@@ -107,28 +109,31 @@ impl<'e> Destination<'e> {
         Ok(look_ups)
     }
 
-    /// Makes the writes, and returns a result for each. A create's result has an ID only if the create may keep it.
-    pub fn send(&self, job: &mut Job, writes: &[&Write]) -> RunResult<Vec<Result<Written, Fault>>> {
-        let replacement = |write: &&Write| match (&write.change, &self.endpoint.deactivate) {
-            (Change::Delete(id), Some(fields)) => Some(Write {
+    /// A write as its system gets it: a delete may be a deactivation, and a create has its defaults.
+    pub fn as_sent<'w>(&self, write: &'w Write) -> Cow<'w, Write> {
+        match (&write.change, &self.endpoint.deactivate) {
+            (Change::Delete(id), Some(fields)) => Cow::Owned(Write {
                 change: Change::Update(id.clone()),
                 payload: fields.clone(),
-                ..Write::clone(write)
+                ..write.clone()
             }),
             (Change::Create | Change::Repeat, _) if !self.defaults.is_empty() => {
-                let mut create = Write::clone(write);
+                let mut create = write.clone();
                 for (field, value) in
                     self.defaults.iter().filter(|(field, _)| field.value(&write.payload).is_none())
                 {
                     field.set(&mut create.payload, value.clone());
                 }
-                Some(create)
+                Cow::Owned(create)
             }
-            _ => None,
-        };
-        let instead: Vec<_> = writes.iter().map(replacement).collect();
-        let sent: Vec<_> =
-            writes.iter().zip(&instead).map(|(write, instead)| instead.as_ref().unwrap_or(write)).collect();
+            _ => Cow::Borrowed(write),
+        }
+    }
+
+    /// Makes the writes, and returns a result for each. A create's result has an ID only if the create may keep it.
+    pub fn send(&self, job: &mut Job, writes: &[&Write]) -> RunResult<Vec<Result<Written, Fault>>> {
+        let sent: Vec<_> = writes.iter().map(|write| self.as_sent(write)).collect();
+        let sent: Vec<&Write> = sent.iter().map(AsRef::as_ref).collect();
         let mut refused = self.refuse_key_changes(job, &sent)?;
         let allowed = (0..sent.len()).filter(|at| !refused.contains_key(at)).map(|at| sent[at]);
         let mut answers = self.write_guarded(job, &Vec::from_iter(allowed))?.into_iter();
@@ -136,8 +141,18 @@ impl<'e> Destination<'e> {
             .filter_map(|at| refused.remove(&at).map(Err).or_else(|| answers.next()))
             .collect();
         self.confirm_key_changes(&sent, &mut results);
+        self.check_results(job, writes, &mut results).map(|()| results)
+    }
+
+    /// Decides which ID each create may keep, and learns from the answers.
+    pub fn check_results(
+        &self,
+        job: &mut Job,
+        writes: &[&Write],
+        results: &mut [Result<Written, Fault>],
+    ) -> RunResult {
         let max_bytes = job.limits().id_bytes;
-        for (write, result) in writes.iter().zip(&mut results) {
+        for (write, result) in writes.iter().zip(&mut *results) {
             match (&write.change, &mut *result) {
                 (Change::Delete(_), Err(Fault::Gone(_))) => *result = Ok(Written::default()),
                 (Change::Create | Change::Repeat, Ok(written)) => {
@@ -151,8 +166,7 @@ impl<'e> Destination<'e> {
                 _ => {}
             }
         }
-        self.refuse_taken_ids(job, writes, &mut results)?;
-        Ok(results)
+        self.refuse_taken_ids(job, writes, results)
     }
 
     /// Takes away each new ID that something else has already, which leaves its create in doubt. A destination that

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use crosstie_connect::{Change, Connector, Fault, ReadSummary, Row, Write, Written};
+use crosstie_connect::{Change, Connector, CycleRow, Fault, ReadSummary, Row, SqlTable, Write, Written};
 use crosstie_engine::Op;
 use crosstie_model::{
     Text,
@@ -90,6 +90,17 @@ impl Connector for DryRunConnector {
 
     fn reads_one_snapshot(&self) -> bool {
         self.real.reads_one_snapshot()
+    }
+
+    fn table(&self) -> Option<SqlTable<'_>> {
+        self.real.table()
+    }
+
+    fn write_cycle(&self, rows: &[CycleRow]) -> Result<Vec<Written>, Fault> {
+        match rows.iter().all(|row| row.connector.table().is_some()) {
+            true => rows.iter().flat_map(|row| row.connector.write(&[row.write])).collect(),
+            false => Err(Fault::Refused("only a database can write several rows in one transaction".into())),
+        }
     }
 
     fn id_parts(&self) -> &[Path] {

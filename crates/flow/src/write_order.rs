@@ -4,8 +4,10 @@
 //! the hub must know first. So a parent is deleted only after a fresh read of its children, in a flow of this run or
 //! in one that is read for this alone.
 
+mod cycles;
+
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::Mutex,
     thread::sleep,
     time::{Duration, Instant},
@@ -13,7 +15,7 @@ use std::{
 
 use crosstie_engine::Op;
 use crosstie_hub::{FlowStore, Lease};
-use crosstie_model::{Moment, flow::HubFlow};
+use crosstie_model::{Moment, RecordId, Text, flow::HubFlow};
 
 use crate::{
     Options,
@@ -42,6 +44,8 @@ pub(crate) struct WriteOrder<'t, 'r, 'f, 'o> {
     open: &'t mut OpenConnector<'o>,
     /// The child flows that are not part of this run and have been read for it, by name.
     outside_reads: HashMap<String, ReadOutcome>,
+    /// The members of the cycles that have been tried.
+    tried: HashSet<(Text, RecordId)>,
     made_progress: bool,
 }
 
@@ -53,7 +57,15 @@ impl<'t, 'r, 'f, 'o> WriteOrder<'t, 'r, 'f, 'o> {
         flows: &'t mut FlowRuns<HubFlowRun<'f>>,
         open: &'t mut OpenConnector<'o>,
     ) -> Self {
-        Self { sync, jobs, flows, open, outside_reads: HashMap::new(), made_progress: false }
+        Self {
+            sync,
+            jobs,
+            flows,
+            open,
+            outside_reads: HashMap::new(),
+            tried: HashSet::new(),
+            made_progress: false,
+        }
     }
 
     /// Delivers until no flow makes progress. One write may release another, as when a parent's new ID lets its
@@ -62,7 +74,17 @@ impl<'t, 'r, 'f, 'o> WriteOrder<'t, 'r, 'f, 'o> {
         let all = 0..self.flows.len();
         loop {
             while self.deliver_each(all.clone(), WRITES) {}
-            if !self.deliver_each(all.clone().rev(), DELETES) {
+            let goes_on = self.write_cycles(Op::Create)
+                || self.deliver_each(all.clone().rev(), DELETES)
+                || self.write_cycles(Op::Delete)
+                || self
+                    .flows
+                    .iter_mut()
+                    .map(|(_, flow)| flow.retry_duplicates())
+                    .filter(|&retries| retries)
+                    .count()
+                    > 0;
+            if !goes_on {
                 return;
             }
         }

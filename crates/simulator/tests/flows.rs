@@ -79,4 +79,5 @@ survives! {
     a_new_hub_without_match_rules: NewHubWithoutRules, "hubs lost";
     renamed_flows: RenameFlows, "models applied";
     a_new_field: AddField, "models applied";
+    edits_to_a_part_of_a_key: EditKeys, "keys changed";
 }

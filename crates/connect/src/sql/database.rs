@@ -118,6 +118,8 @@ impl Table {
 pub(super) enum SqlError {
     /// The statement was refused, and the connection is sound.
     Refused(String),
+    /// A unique index has refused it.
+    Duplicate(String),
     /// A deadlock or a failure to serialise: the server ended this transaction to let another go on.
     Conflict(String),
     /// Another session has held a lock for longer than this one waits.
@@ -213,6 +215,7 @@ impl From<SqlError> for Fault {
     fn from(failure: SqlError) -> Self {
         match failure {
             SqlError::Refused(cause) => Self::Refused(cause),
+            SqlError::Duplicate(cause) => Self::Duplicate(cause),
             SqlError::Conflict(cause) => {
                 Self::Refused(format!("other transactions came in its way {MAX_TRIES} times ({cause})"))
             }

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 
 use super::{
     SqlConnector,
-    database::{ColumnKind, Database, SqlError, Table},
+    database::{ColumnKind, Database, Dialect, SqlError, Table},
     lookup::{Lookup, LookupPurpose, folded, is_other_text},
     relation::Relation,
     statement::{Param, Statement},
@@ -86,6 +86,8 @@ impl SqlConnector {
             let Some(value) = update.payload.get(&column.name) else { continue };
             parts[&column.name] = match self.param(database, column, value).ok()? {
                 Param::Text(text) => text.into(),
+                Param::Integer(number) => number.to_string().into(),
+                Param::Boolean(flag) if self.dialect != Dialect::Postgres => u8::from(flag).into(),
                 _ => value.clone(),
             };
         }

@@ -1,7 +1,9 @@
 //! The SQL connector. Names are quoted, values are bound, and a set of writes is one transaction where it can be.
 
+mod attempts;
 mod catalog;
 mod children;
+mod cycles;
 mod database;
 mod keys;
 mod lookup;
@@ -16,7 +18,9 @@ mod postgres;
 mod read;
 mod relation;
 mod sqlite;
+mod stand_ins;
 mod statement;
+mod swaps;
 mod time_style;
 mod transactions;
 mod values;
@@ -36,12 +40,13 @@ use crosstie_model::{
     flow::{self, Endpoint, SqlEndpoint, exact_id_in},
     nearest,
 };
+pub use cycles::SqlTable;
 use database::{ColumnKind, Database, Dialect, SqlError, Table};
 use lookup::{Lookup, LookupPurpose};
 use relation::Relation;
 use serde_json::Value as Json;
 
-use crate::{Connector, Fault, Needs, ReadSummary, Row, Write, Written};
+use crate::{Connector, CycleRow, Fault, Needs, ReadSummary, Row, Write, Written};
 
 /// One connection, for a table and those of its children.
 type SharedDatabase = Arc<Mutex<Box<dyn Database>>>;
@@ -310,5 +315,13 @@ impl Connector for SqlConnector {
 
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>> {
         self.write_all(&mut **self.database(), writes)
+    }
+
+    fn table(&self) -> Option<SqlTable<'_>> {
+        Some(SqlTable(self))
+    }
+
+    fn write_cycle(&self, rows: &[CycleRow]) -> Result<Vec<Written>, Fault> {
+        self.write_rows_of_cycle(rows)
     }
 }

@@ -29,6 +29,8 @@ const UNAVAILABLE: [u16; 5] = [1040, 1053, 1290, 1317, 1927];
 const CONFLICT: [u16; 2] = [1020, 1213];
 /// The error codes for a lock that could not be had, after a wait and with `NOWAIT`.
 const LOCKED: [u16; 2] = [1205, 3572];
+/// The error codes for a duplicate entry, without and with the name of its index.
+const DUPLICATE: [u16; 2] = [1062, 1586];
 const INCOMPLETE_ROLLBACK: u16 = 1196;
 
 /// The warnings with which a server that is not in strict mode stores another value: null in a column that
@@ -335,6 +337,7 @@ impl From<mysql::Error> for SqlError {
         match error {
             mysql::Error::MySqlError(refusal) => match refusal.code {
                 code if LOCKED.contains(&code) => Self::Locked(refusal.message),
+                code if DUPLICATE.contains(&code) => Self::Duplicate(refusal.message),
                 code if CONFLICT.contains(&code) => Self::Conflict(refusal.message),
                 code if UNAVAILABLE.contains(&code) => Self::Unavailable(refusal.message),
                 _ => Self::Refused(refusal.message),

@@ -345,6 +345,7 @@ impl From<crosstie_pgurl::Error> for SqlError {
         let code = refusal.code().code();
         match (code.get(..2).unwrap_or_default(), code) {
             (_, "40001" | "40P01") => Self::Conflict(cause),
+            (_, "23505" | "23P01") => Self::Duplicate(cause),
             (_, "55P03") => Self::Locked(cause),
             // Such as a view that cannot be written to.
             (_, "55000") => Self::Refused(cause),

@@ -4,7 +4,7 @@ use std::{ops::ControlFlow, path::Path, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rusqlite::{
-    Connection, ErrorCode, OpenFlags, ToSql, params_from_iter,
+    Connection, ErrorCode, OpenFlags, ToSql, ffi, params_from_iter,
     types::{Assign, ValueRef},
 };
 use serde_json::{Map, Value as Json};
@@ -21,6 +21,8 @@ use crate::Fault;
 /// Statements with more parameters than this are not cached. Look-ups of one row recur, but those of many
 /// rows are large and seldom the same.
 const MAX_PARAMS_KEPT: usize = 10;
+
+const DUPLICATE: [i32; 2] = [ffi::SQLITE_CONSTRAINT_UNIQUE, ffi::SQLITE_CONSTRAINT_PRIMARYKEY];
 
 pub(super) struct Sqlite(Connection);
 
@@ -194,6 +196,9 @@ impl From<rusqlite::Error> for SqlError {
                 DatabaseBusy | DatabaseLocked | DiskFull | ReadOnly | SystemIoFailure | DatabaseCorrupt
                 | CannotOpen,
             ) => Self::Unavailable(error.to_string()),
+            _ if error.sqlite_error().is_some_and(|error| DUPLICATE.contains(&error.extended_code.get())) => {
+                Self::Duplicate(error.to_string())
+            }
             _ => match error {
                 rusqlite::Error::SqlInputError { msg, .. } => Self::Refused(msg),
                 other => Self::Refused(other.to_string()),

@@ -23,9 +23,6 @@ pub(super) enum TransactionError {
     NewRowNotFound(usize),
     /// Something failed that belongs to no single write, such as locking the set's rows.
     Unattributed(SqlError),
-    /// The commit had no answer. This is the only case in which the transaction may have been committed after
-    /// all.
-    CommitLost(String),
 }
 
 impl From<SqlError> for TransactionError {
@@ -56,6 +53,7 @@ impl SqlConnector {
                     self.pass(database, &writes[index..=index], self.timeout).outcomes.remove(0);
             }
         }
+        self.swap_values(database, writes, &mut outcomes);
         // An error here is ignored, since the next statement would fail too.
         database.wait_for_locks(self.timeout).ok();
         outcomes
@@ -71,7 +69,20 @@ impl SqlConnector {
             set_size = if self.catalog.may_not_roll_back { 1 } else { set_size };
             let (next, began) = (&rest[..set_size.min(rest.len())], Instant::now());
             let ready = wait.take().map_or(Ok(()), |wait| database.wait_for_locks(wait));
-            let done = ready.map_err(TransactionError::from).and_then(|()| self.transact(database, next));
+            let done = ready.map_err(TransactionError::from).and_then(|()| {
+                self.begin(database)?;
+                self.apply(database, next)
+            });
+            let done = match done.map(|outcomes| (outcomes, database.control("COMMIT"))) {
+                // This is the only case in which a transaction that seems to have failed may have been committed.
+                Ok((_, Err(SqlError::Unavailable(cause)))) => {
+                    database.roll_back();
+                    let lost = commit_lost(&cause);
+                    pass.outcomes.extend(next.iter().map(|_| Err(lost.clone())));
+                    return pass.stopped(writes, Fault::Stopped(lost.to_string()));
+                }
+                done => done.and_then(|(outcomes, committed)| Ok(committed.map(|()| outcomes)?)),
+            };
             // MySQL also warns of an incomplete rollback when a trigger has written to a MyISAM log. That is
             // harmless, so the warning counts only for a view, whose own row may have stayed.
             let was_not_rolled_back =
@@ -99,24 +110,9 @@ impl SqlConnector {
                     pass.outcomes.push(Err(Fault::Unanswered(UnansweredCause::ServerError, cause)));
                     continue;
                 }
-                Err(TransactionError::NewRowNotFound(index)) => {
-                    let cause = format!(
-                        "the insert left no row with an ID in `{}` that could be found, so it was rolled back. Check \
-                         that column's default, and any trigger or view's condition. A key_field helps to find a row",
-                        self.key.join("`, `")
-                    );
-                    (Some(index), SqlError::Refused(cause))
-                }
+                Err(TransactionError::NewRowNotFound(index)) => (Some(index), self.new_row_not_found()),
                 Err(TransactionError::At(index, failure)) => (Some(index), failure),
                 Err(TransactionError::Unattributed(failure)) => ((next.len() == 1).then_some(0), failure),
-                Err(TransactionError::CommitLost(cause)) => {
-                    let lost = Fault::Unanswered(
-                        UnansweredCause::Lost,
-                        format!("the commit had no answer: {cause}"),
-                    );
-                    pass.outcomes.extend(next.iter().map(|_| Err(lost.clone())));
-                    return pass.stopped(writes, Fault::Stopped(lost.to_string()));
-                }
             };
             match failure {
                 SqlError::Unavailable(_) => return pass.stopped(writes, failure.into()),
@@ -136,7 +132,7 @@ impl SqlConnector {
                     (set_size, tries) = (next.len().div_ceil(2), tries + u32::from(next.len() == 1));
                     continue;
                 }
-                SqlError::Conflict(_) | SqlError::Refused(_) => {}
+                SqlError::Conflict(_) | SqlError::Refused(_) | SqlError::Duplicate(_) => {}
             }
             if index == Some(0) {
                 pass.outcomes.push(Err(failure.into()));
@@ -146,6 +142,26 @@ impl SqlConnector {
         }
         pass
     }
+
+    pub(super) fn new_row_not_found(&self) -> SqlError {
+        SqlError::Refused(format!(
+            "the insert left no row with an ID in `{}` that could be found, so it was rolled back. Check that \
+             column's default, and any trigger or view's condition. A key_field helps to find a row",
+            self.key.join("`, `")
+        ))
+    }
+}
+
+/// Commits a transaction whose writes all have the same outcome.
+pub(super) fn commit(database: &mut dyn Database) -> Result<(), Fault> {
+    database.control("COMMIT").map_err(|failure| match failure {
+        SqlError::Unavailable(cause) => commit_lost(&cause),
+        refused => refused.into(),
+    })
+}
+
+fn commit_lost(cause: &str) -> Fault {
+    Fault::Unanswered(UnansweredCause::Lost, format!("the commit had no answer: {cause}"))
 }
 
 impl Pass {

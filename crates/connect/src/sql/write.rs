@@ -25,11 +25,7 @@ use crate::{Change, Fault, Write, Written};
 type Applied = Result<Text, Fault>;
 
 impl SqlConnector {
-    pub(super) fn transact(
-        &self,
-        database: &mut dyn Database,
-        writes: &[&Write],
-    ) -> Result<Vec<WriteResult>, TransactionError> {
+    pub(super) fn begin(&self, database: &mut dyn Database) -> Result<(), SqlError> {
         // A lock on a view's row does not reach every table behind it. Repeatable read then makes the server
         // refuse a write to a row that has changed since it was read here.
         let has_loose_locks = self.catalog.cannot_lock || self.catalog.is_indirect;
@@ -37,7 +33,15 @@ impl SqlConnector {
             "BEGIN ISOLATION LEVEL REPEATABLE READ"
         } else {
             "BEGIN"
-        })?;
+        })
+    }
+
+    /// Makes the writes within a transaction that has begun.
+    pub(super) fn apply(
+        &self,
+        database: &mut dyn Database,
+        writes: &[&Write],
+    ) -> Result<Vec<WriteResult>, TransactionError> {
         let changes: Vec<_> = writes.iter().copied().filter(|write| write.id().is_some()).collect();
         let ids = ids_of(&changes);
         let mut existing = self.rows_by_id(database, (&self.table, LookupPurpose::Lock), &ids)?;
@@ -73,10 +77,6 @@ impl SqlConnector {
         self.check_no_duplicates(database, writes, &applied)?;
         let outcomes = self.read_back(database, writes, applied)?;
         self.advance_sequences(database, writes)?;
-        database.control("COMMIT").map_err(|failure| match failure {
-            SqlError::Unavailable(cause) => TransactionError::CommitLost(cause),
-            refused => refused.into(),
-        })?;
         Ok(outcomes)
     }
 
@@ -333,7 +333,7 @@ impl SqlConnector {
     ) -> Result<Text, SqlError> {
         match &self.matching_keys(database, self.by_key(), [key])?[..] {
             [row] if let Some(id) = self.exact_id(row) => Ok(id),
-            [row, _, ..] => Err(SqlError::Refused(format!(
+            [row, _, ..] => Err(SqlError::Duplicate(format!(
                 "it would give row `{old}` the ID `{}`, which another row has",
                 self.endpoint.id.id(row).unwrap_or_default()
             ))),

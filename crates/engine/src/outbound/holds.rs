@@ -188,11 +188,7 @@ impl Engine<'_> {
     /// Finds the groups of creates that wait only for each other, and lets one of each go without its references.
     /// An update sends those later. A create whose reference is required is never the one.
     pub(super) fn break_cycles_of_creates(&mut self, held: Vec<Create>) -> Result<(), EngineError> {
-        let mut keys = Vec::new();
-        for &(id, _) in &held {
-            keys.extend(self.referrers_in_cycles(id)?);
-        }
-        self.set.prefetch_ids(&keys, FEW)?;
+        self.prefetch_referrers_in_cycles(held.iter().map(|(id, _)| *id))?;
         for members in deadlocks(self, held)? {
             for (id, source) in members {
                 let record = self.set.record(id)?;
@@ -200,17 +196,33 @@ impl Engine<'_> {
                 if blockers.iter().any(|blocker| blocker.required) {
                     continue;
                 }
-                let waivers = blockers.iter().map(|blocker| Waiver {
-                    field: blocker.field,
-                    value: record.value(blocker.field).clone(),
-                    term: WaiverTerm::OneRequest,
-                });
-                self.set.update_unindexed(id, |record| record.replicas[index].outbox.waivers.extend(waivers));
+                self.waive_once(&record, index, &blockers);
                 self.refresh_status(id)?;
                 break;
             }
         }
         Ok(())
+    }
+
+    /// Lets the replica's next request go without these references.
+    pub(super) fn waive_once(&mut self, record: &Record, index: usize, blockers: &[Blocker]) {
+        let waivers = blockers.iter().map(|blocker| Waiver {
+            field: blocker.field,
+            value: record.value(blocker.field).clone(),
+            term: WaiverTerm::OneRequest,
+        });
+        self.set.update_unindexed(record.id, |record| record.replicas[index].outbox.waivers.extend(waivers));
+    }
+
+    pub(super) fn prefetch_referrers_in_cycles(
+        &mut self,
+        records: impl Iterator<Item = RecordId>,
+    ) -> Result<(), EngineError> {
+        let mut keys = Vec::new();
+        for id in records {
+            keys.extend(self.referrers_in_cycles(id)?);
+        }
+        self.set.prefetch_ids(&keys, FEW)
     }
 
     /// Where the records are filed that refer to this one, and that it could refer to in turn.
@@ -223,7 +235,7 @@ impl Engine<'_> {
     }
 
     /// The index of the source's replica and its blockers, if its create or restore is held for a reference.
-    fn blockers_of(
+    pub(super) fn blockers_of(
         &mut self,
         record: &Record,
         source: SourceId,

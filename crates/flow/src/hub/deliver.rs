@@ -30,6 +30,26 @@ pub(super) type WriteOrReceipt = Result<Write, Receipt>;
 /// be overwritten.
 type Adopted = HashMap<Text, RawEntity>;
 
+/// A delivery whose requests have been checked, and whose writes are about to be made.
+pub(super) struct PreparedDelivery {
+    pub delivery: Delivery,
+    /// One for each request.
+    pub slots: Vec<WriteOrReceipt>,
+    adopted: Adopted,
+    /// The records whose rows a mirror has lost.
+    lost: Vec<RecordId>,
+    is_from_earlier_run: bool,
+    /// How many calls the connector had given up on before.
+    abandoned: u64,
+}
+
+impl PreparedDelivery {
+    pub fn writes(&self) -> impl Iterator<Item = (RecordId, &Write)> {
+        let slots = self.delivery.requests.iter().zip(&self.slots);
+        slots.filter_map(|(request, slot)| Some((request.record, slot.as_ref().ok()?)))
+    }
+}
+
 impl HubFlowRun<'_> {
     /// Sends the due requests of these kinds, and returns whether that may have released other requests.
     pub fn deliver(&mut self, job: &mut Job, ops: &[Op]) -> RunResult<bool> {
@@ -43,12 +63,6 @@ impl HubFlowRun<'_> {
         self.unreadable = self.unreadable_rows(job)?;
         if let Some(delivery) = job.store.in_flight()? {
             job.check_can_continue()?;
-            // Rows that have traded their keys trade them back if they are sent the same updates again. A mirror is
-            // never read, so only all their values put that right.
-            let updates = delivery.requests.iter().filter(|request| request.op == Op::Update);
-            if !self.mapper.flow.reads && self.writes_its_key() {
-                job.store.resend(&Vec::from_iter(updates.map(|request| request.record)))?;
-            }
             made_progress = self.send_delivery(job, delivery, true)?;
             job.has_new_doubts = true;
         }
@@ -58,7 +72,9 @@ impl HubFlowRun<'_> {
         for (queue, &op) in
             [Queue::Ready, Queue::Failed].into_iter().flat_map(|queue| ops.iter().map(move |op| (queue, op)))
         {
-            let filter = FetchFilter { only: Some(op), is_early: job.sync.kind == RunKind::Requested };
+            let retried = self.duplicates.retried().filter(|_| queue == Queue::Failed);
+            let is_early = job.sync.kind == RunKind::Requested || retried.is_some();
+            let (filter, size) = (FetchFilter { only: Some(op), is_early }, size + retried.unwrap_or(0));
             let mut walk = QueueWalk::new(queue, filter, released.clone());
             let has_creates = op == Op::Create && job.store.requests_in(queue)? > 0;
             let leftovers = if has_creates { self.leftovers(job)? } else { Default::default() };
@@ -170,6 +186,17 @@ impl HubFlowRun<'_> {
         delivery: Delivery,
         is_from_earlier_run: bool,
     ) -> RunResult<bool> {
+        let prepared = self.prepare_delivery(job, delivery, is_from_earlier_run)?;
+        let results = self.destination.send(job, &Vec::from_iter(prepared.slots.iter().flatten()))?;
+        self.acknowledge(job, prepared, results)
+    }
+
+    pub(super) fn prepare_delivery(
+        &mut self,
+        job: &mut Job,
+        delivery: Delivery,
+        is_from_earlier_run: bool,
+    ) -> RunResult<PreparedDelivery> {
         let blocked = self.deletes_blocked_by_children(job, &delivery.requests)?;
         let reason_to_hold = |request: &Request| {
             let may_be_undone = request.op == Op::Delete
@@ -198,14 +225,27 @@ impl HubFlowRun<'_> {
             }
         }
         let mut lost = Vec::new();
-        let mut adopted = match self.prepare(job, &delivery.requests, &mut slots, &mut lost) {
+        let adopted = match self.prepare(job, &delivery.requests, &mut slots, &mut lost) {
             Ok(adopted) => adopted,
             Err(halt) if is_from_earlier_run => return Err(halt),
             Err(halt) => return release_unsent(job, delivery).and(Err(halt)),
         };
-        let writes: Vec<_> = slots.iter().flatten().collect();
         let abandoned = self.destination.connector.abandoned_calls();
-        let mut results = self.destination.send(job, &writes)?;
+        Ok(PreparedDelivery { delivery, slots, adopted, lost, is_from_earlier_run, abandoned })
+    }
+
+    /// Stores what became of a delivery. There is a result for each of its writes. Returns whether any request did not
+    /// fail.
+    pub(super) fn acknowledge(
+        &mut self,
+        job: &mut Job,
+        prepared: PreparedDelivery,
+        mut results: Vec<Result<Written, Fault>>,
+    ) -> RunResult<bool> {
+        let PreparedDelivery { delivery, slots, mut adopted, lost, is_from_earlier_run, abandoned } =
+            prepared;
+        let writes: Vec<_> = slots.iter().flatten().collect();
+        self.duplicates.note_delivery();
         let may_land_late = is_from_earlier_run
             && self.destination.endpoint.capabilities().write_may_outlive_sender
             || self.destination.connector.abandoned_calls() > abandoned;
@@ -256,6 +296,12 @@ impl HubFlowRun<'_> {
                 self.skipped_records.insert(request.record);
             }
             receipts.push(receipt);
+        }
+        // Rows that have traded their keys trade them back if they are sent the same updates again. A mirror is never
+        // read, so only all their values put that right.
+        if is_from_earlier_run && !self.mapper.flow.reads && self.writes_its_key() {
+            let updates = delivery.requests.iter().filter(|request| request.op == Op::Update);
+            changes.resent.extend(updates.map(|request| request.record));
         }
         changes.settled.extend(lost.into_iter().map(|record| (record, None)));
         let made_progress = receipts.iter().any(|receipt| !matches!(receipt, Receipt::Failed(_)));
@@ -432,6 +478,10 @@ impl HubFlowRun<'_> {
                 return Ok(self.retry_after_change(request));
             }
             Err(fault) if fault.stops_the_flow() => return Ok(Receipt::Unsent),
+            Err(Fault::Duplicate(cause)) => {
+                self.duplicates.note_refusal(request.record);
+                return Ok(Receipt::Failed(cause.into()));
+            }
             Err(fault) => return Ok(Receipt::Failed(fault.to_string().into())),
         };
         // The children in the answer show nothing of this write if it had none, or if they may lag behind it.

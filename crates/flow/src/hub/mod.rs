@@ -7,8 +7,10 @@
 
 mod absences;
 mod children;
+pub(crate) mod cycles;
 mod deliver;
 mod doubts;
+mod duplicates;
 mod findings;
 mod intake;
 mod kept_rows;
@@ -47,6 +49,7 @@ pub(crate) struct HubFlowRun<'f> {
     /// row could overwrite an edit that has not been read.
     held_back: HashSet<RecordId>,
     attempts: WriteAttempts,
+    duplicates: duplicates::Duplicates,
     /// The read left rows out, and any of them may be what a create would duplicate.
     has_unread_rows: bool,
     /// When this run's last read ended, if it took in all that had changed.
@@ -141,6 +144,7 @@ impl<'f> HubFlowRun<'f> {
             skipped_records,
             held_back,
             attempts,
+            duplicates: Default::default(),
             has_unread_rows: false,
             read_at: None,
             has_read_only_changes: false,
@@ -159,6 +163,14 @@ impl<'f> HubFlowRun<'f> {
     /// Whether following references can lead from the flow's domain back to it.
     pub fn is_in_cycle(&self) -> bool {
         self.mapper.domain.in_cycle
+    }
+
+    /// Lets the requests that were refused as duplicates be tried again together, if that may help. Returns whether it
+    /// does.
+    pub fn retry_duplicates(&mut self) -> bool {
+        let records = self.duplicates.take_for_retry();
+        records.iter().for_each(|record| _ = self.skipped_records.remove(record));
+        !records.is_empty()
     }
 
     /// Lets the requests that have failed be tried once more.

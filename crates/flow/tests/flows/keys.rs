@@ -1,6 +1,5 @@
 //! Keys of several parts, and edits that change a row's key.
 
-use crosstie_hub::Paging;
 use crosstie_testkit::Reply;
 use serde_json::json;
 
@@ -50,7 +49,12 @@ flows:
 
 /// Plays a scene with and without a match rule, and with the key named and left to the catalog.
 fn with_each_model(play: impl Fn(&Scene)) {
-    for rules in ["", "match: [[list, sku]]"] {
+    with_rules(&["", "match: [[list, sku]]"], play);
+}
+
+/// A match key that passes from one row to another is a sign of reused IDs, so scenes that do this have no rule.
+fn with_rules(rules: &[&str], play: impl Fn(&Scene)) {
+    for rules in rules {
         for id in ["", ", id: [list, sku]"] {
             println!("with `{rules}` and `{id}`");
             let scene = crm_prices();
@@ -60,7 +64,7 @@ fn with_each_model(play: impl Fn(&Scene)) {
             play(&scene);
             assert_eq!(scene.sync(), "");
             assert_eq!(scene.rows(PRICES), scene.rows_in("crm.db", PRICES));
-            assert_eq!(scene.repo.records("prices").conflicts(&Paging::all()).unwrap().items.len(), 0);
+            assert_eq!(scene.disagreements("prices"), (0, 0));
         }
     }
 }
@@ -122,7 +126,7 @@ fn rows_that_take_each_others_keys_keep_their_links_through_a_kill() {
         ),
     ] {
         for is_killed in [false, true] {
-            with_each_model(|scene| {
+            with_rules(&[""], |scene| {
                 crm(scene, &format!("UPDATE price SET sku = {edit} WHERE id > 1"));
                 is_killed.then(|| scene.sync_killed_by(made));
                 scene.sync();
@@ -134,7 +138,7 @@ fn rows_that_take_each_others_keys_keep_their_links_through_a_kill() {
 
 #[test]
 fn a_row_takes_the_key_of_one_that_is_deleted_in_the_same_run() {
-    with_each_model(|scene| {
+    with_rules(&[""], |scene| {
         crm(scene, "DELETE FROM price WHERE sku = 'x'; UPDATE price SET sku = 'x' WHERE sku = 'y'");
         assert_eq!(scene.sync(), "other: 1 updated, 1 deleted");
         assert_eq!(scene.rows("SELECT sku, memo FROM price ORDER BY 1"), ["c|c", "x|y"]);
@@ -221,7 +225,7 @@ fn a_call_names_each_part_of_the_key_that_its_row_has_now() {
                 ("DELETE", Some(at)) => drop(rows.remove(at)),
                 ("PATCH", Some(at)) => {
                     rows[at].as_object_mut().unwrap().extend(call.json().as_object().unwrap().clone());
-                    if rows[at]["sku"] == "lost" {
+                    if rows[at]["sku"] == "lost" && call.path() != "/prices/a/lost" {
                         return Reply::Lost;
                     }
                 }
@@ -236,7 +240,8 @@ fn a_call_names_each_part_of_the_key_that_its_row_has_now() {
         crm(&scene, "UPDATE price SET sku = 'lost' WHERE id = 3");
         assert_says(&scene.sync(), &["stopped"]);
         crm(&scene, "UPDATE price SET sku = 'found' WHERE id = 3");
-        assert_eq!(scene.sync(), "other: 1 updated");
+        // Without reread, nothing shows that the unanswered update is out of date, so it is sent again first.
+        assert_eq!(scene.sync(), format!("other: {} updated", if reread.is_empty() { 2 } else { 1 }));
         let expected =
             json!([{"list": "a", "sku": "z", "amount": 10}, {"list": "a", "sku": "found", "amount": 20}]);
         assert_eq!((json!(*rows.lock().unwrap()), scene.sync()), (expected, String::new()));

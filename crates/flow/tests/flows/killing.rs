@@ -9,9 +9,8 @@ use std::{
 use crosstie_flow::Options;
 use crosstie_hub::{Caller, Hub, Runtime};
 use crosstie_model::Moment;
-use rusqlite::Connection;
 
-use crate::support::Scene;
+use crate::support::{Scene, rows_in_file};
 
 /// A run asks for the time after each set of writes, before it stores anything of them.
 struct FatalClock<F>(F);
@@ -30,9 +29,7 @@ impl Scene {
     #[track_caller]
     pub fn sync_killed_by(&self, query: &'static str) {
         let ledger = self.path("ledger.db");
-        let is_written =
-            move || Connection::open(&ledger).unwrap().prepare(query).unwrap().exists([]).unwrap();
-        let runtime = Arc::new(FatalClock(is_written));
+        let runtime = Arc::new(FatalClock(move || !rows_in_file(&ledger, query).is_empty()));
         let hub = Hub::over(self.store.clone(), crosstie_hub::Options { runtime, ..Default::default() });
         let repo = hub.repo("main", Caller::system());
         let run =

@@ -2,6 +2,7 @@
 
 mod child_rows;
 mod codes;
+mod cycles;
 mod databases;
 mod direct;
 mod doubts;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crosstie_engine::{
-    Delivery, Engine, Need, Receipt, SourceEntity,
+    Delivery, Engine, Need, Receipt, RequestAction, SourceEntity,
     flow::{FlowState, Memo, Message, Run},
 };
 use crosstie_model::{Domain, RawEntity, RecordId, Source, Text, flow::FlowKind};
@@ -33,6 +33,8 @@ pub struct FlowChanges {
     /// The indexes in that delivery of the updates that got no answer and may still be made, each with how long that
     /// may take to show.
     pub unanswered: Vec<(usize, Duration)>,
+    /// The records of that delivery that are to be sent again, with all their values.
+    pub resent: Vec<RecordId>,
     /// For a hub flow: the entity, if any, that a create in doubt made.
     pub settled: Vec<(RecordId, Option<Text>)>,
     /// Those of the settled rows that showed a key: each row's ID, and the record that its key names.
@@ -115,7 +117,13 @@ impl FlowStore {
                 });
                 tx.lock_group(channel.0)?;
                 follow_key_changes(&mut tx, channel, &changes.key_changes, answered.is_none())?;
-                tx.decide(channel.0, |engine| apply_answers(engine, channel, answered, &changes.settled))?;
+                tx.decide(channel.0, |engine| {
+                    apply_answers(engine, channel, answered, &changes.settled)?;
+                    let resend = |&record| {
+                        engine.act_on_request(channel.0, channel.1, record, RequestAction::Resend).map(drop)
+                    };
+                    Ok(changes.resent.iter().try_for_each(resend)?)
+                })?;
                 if !changes.overwritten.is_empty() || !changes.keyed.is_empty() {
                     let (domain, source) = channel;
                     tx.decide(domain, |engine| {

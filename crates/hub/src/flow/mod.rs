@@ -5,6 +5,7 @@ mod channel;
 mod children;
 mod connection;
 mod cross_references;
+mod cycles;
 mod direct;
 mod erase;
 mod key_changes;

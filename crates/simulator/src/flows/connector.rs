@@ -2,8 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use crosstie_connect::{Connector, Fault, ReadSummary, Row, UnansweredCause, Write, Written};
-use crosstie_model::flow::Endpoint;
+use crosstie_connect::{Change, Connector, Fault, ReadSummary, Row, UnansweredCause, Write, Written};
+use crosstie_model::{
+    Text,
+    flow::{Endpoint, Path},
+};
 use serde_json::Value as Json;
 
 use super::{
@@ -19,6 +22,7 @@ const MAX_CALLS_IN_A_RUN: usize = 3000;
 struct SimulatedConnector {
     systems: SharedSystems,
     table: Table,
+    endpoint: Endpoint,
 }
 
 impl crosstie_flow::Systems for SharedSystems {
@@ -33,7 +37,11 @@ impl crosstie_flow::Systems for SharedSystems {
         let path = call.map(|call| call.url.to_string()).unwrap_or_default();
         let kind =
             TableKind::ALL.into_iter().find(|kind| path.contains(kind.name())).unwrap_or(TableKind::Orders);
-        Box::new(SimulatedConnector { systems: self.clone(), table: Table { system, kind } })
+        Box::new(SimulatedConnector {
+            systems: self.clone(),
+            table: Table { system, kind },
+            endpoint: endpoint.clone(),
+        })
     }
 }
 
@@ -101,12 +109,13 @@ impl Connector for SimulatedConnector {
         false
     }
 
-    fn id_parts(&self) -> &[crosstie_model::flow::Path] {
-        &[]
+    fn id_parts(&self) -> &[Path] {
+        &self.endpoint.id_parts
     }
 
-    fn id_after(&self, _: &Write) -> Option<crosstie_model::Text> {
-        None
+    fn id_after(&self, update: &Write) -> Option<Text> {
+        let Change::Update(id) = &update.change else { return None };
+        self.endpoint.id_after(id, &update.payload).filter(|_| !self.endpoint.id_parts.is_empty())
     }
 
     fn read(

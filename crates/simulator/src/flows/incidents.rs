@@ -35,7 +35,16 @@ impl SimulatedSystems {
             }
             Misbehaviour::CrossDeletes => self.edit_and_delete(),
             Misbehaviour::RestoreSystem => self.back_up_or_restore(system),
+            Misbehaviour::EditKeys => {
+                self.edit_a_key_part(Table { system: usize::from(system == 0), ..table })
+            }
             _ => self.let_a_user_act(),
+        }
+    }
+
+    fn edit_a_key_part(&mut self, table: Table) {
+        if let Some(at) = self.choose(|systems, row| row.table == table && systems.may_edit(row)) {
+            self.edit(at, "a");
         }
     }
 

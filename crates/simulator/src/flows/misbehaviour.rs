@@ -59,6 +59,8 @@ pub enum Misbehaviour {
     RenameFlows,
     /// A field that the systems already have joins the model
     AddField,
+    /// A system's keys have two parts, and the hub's edits to one of those change a row's ID
+    EditKeys,
 }
 
 impl Misbehaviour {

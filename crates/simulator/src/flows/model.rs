@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::{
     Misbehaviour,
-    plan::{ApiProfile, CreateRecovery, NAMES, Plan, Role, SHOP, Table, TableKind},
+    plan::{ApiProfile, CreateRecovery, KEY_PARTS, NAMES, Plan, Role, SHOP, Table, TableKind},
 };
 
 /// What the operator has changed in the model so far.
@@ -69,6 +69,7 @@ impl Plan {
             });
             extend(&mut with, own);
         }
+        with["id"] = self.has_key_of_parts(table).then_some(&KEY_PARTS[..]).into();
         if self.has_in(table.system, Misbehaviour::SoftDelete) {
             let (deactivate, reactivate) = (json!({"inactive": true}), json!({"inactive": false}));
             let soft = json!({"deleted": "inactive", "delete": null, "deactivate": deactivate, "reactivate": reactivate});

@@ -8,6 +8,8 @@ use fastrand::Rng;
 use super::Misbehaviour;
 
 pub const NAMES: [&str; 3] = ["crm", "erp", "shop"];
+/// The fields that make up a key of several parts.
+pub const KEY_PARTS: [&str; 2] = ["no", "a"];
 pub const ERP: usize = 1;
 pub const SHOP: usize = 2;
 
@@ -241,6 +243,8 @@ impl Plan {
                 self.has_rule |= matches!(misbehaviour, Reload | Merge);
                 profile.has_key_field |= misbehaviour == Renumber && !self.has_rule;
             }
+            // Without `reread`, a row whose key may have changed is looked for in the list, which must not skip it.
+            EditKeys => profile.pages_by_offset &= profile.rereads,
             EnterAgain => self.has_rule = true,
             Cascade => self.kinds = vec![TableKind::Accounts, TableKind::Contacts],
             Archive => profile.rereads = true,
@@ -273,6 +277,11 @@ impl Plan {
 
     pub fn has_in(&self, system: usize, misbehaviour: Misbehaviour) -> bool {
         self.misbehaviours.contains(&(misbehaviour, system))
+    }
+
+    /// Whether the table's IDs are made of a number that the system gives, and of the field `a`.
+    pub fn has_key_of_parts(&self, table: Table) -> bool {
+        self.has_in(table.system, Misbehaviour::EditKeys)
     }
 
     pub fn hub_kinds(&self) -> impl Iterator<Item = TableKind> + use<> {

@@ -6,13 +6,14 @@ use std::{
     sync::Arc,
 };
 
+use crosstie_model::flow::join_key;
 use fastrand::Rng;
 use serde_json::{Value as Json, json};
 
 use super::{
     Misbehaviour,
     model::extend,
-    plan::{ApiProfile, Plan, Role, Table, TableKind},
+    plan::{ApiProfile, KEY_PARTS, Plan, Role, Table, TableKind},
     truth::{FlowTruth, TaggedThing, ThingState},
 };
 use crate::{Tally, node::SharedEnvironment, system::timestamp};
@@ -235,7 +236,23 @@ impl SimulatedSystems {
     pub fn give_id(&mut self, at: usize, id: String) {
         let row = &mut self.rows[at];
         self.holders.entry((row.table, id.clone())).or_default().insert(row.thing);
+        if self.plan.has_key_of_parts(row.table) {
+            // A real connector would add this.
+            row.fields[join_key(&KEY_PARTS)] = id.as_str().into();
+        }
         row.fields["id"] = id.into();
+    }
+
+    /// Gives a row the ID that the parts of its key now make, and has its children follow.
+    pub fn renew_key(&mut self, at: usize, author: Writer) {
+        let TableRow { table, fields, .. } = &self.rows[at];
+        let (table, old) = (*table, fields["id"].clone());
+        let new = join_key(&KEY_PARTS.map(|part| fields[part].as_str().unwrap_or_default()));
+        if self.plan.has_key_of_parts(table) && old != new {
+            self.count_and_log(table, "keys changed", format!("  {old} is now {new}"));
+            self.repoint_children(table, &old, &new.as_str().into(), author);
+            self.give_id(at, new);
+        }
     }
 
     /// Adds a row, and returns its index.
@@ -253,6 +270,10 @@ impl SimulatedSystems {
             .filter(|(_, is_there)| *is_there)
             .for_each(|(name, _)| fields[name] = Json::Null);
         extend(&mut fields, values);
+        if self.plan.has_key_of_parts(table) {
+            fields["no"] = fields["id"].clone();
+            fields["id"] = join_key(&KEY_PARTS.map(|part| fields[part].as_str().unwrap_or_default())).into();
+        }
         self.rows.push(TableRow {
             serial: Serial(self.serials),
             table,

@@ -20,7 +20,8 @@ impl SimulatedSystems {
             (2, Some(at)) if self.may_delete(&self.rows[at]) => self.delete_thing(at),
             (3, Some(at)) if self.change_parent(at) => {}
             (4 | 7, Some(at)) if self.plan.has(Misbehaviour::AddField) => self.edit(at, "c"),
-            (4..7, Some(at)) => self.edit(at, "a"),
+            // A key that a user changes in its own system is a renumbered row.
+            (4..7, Some(at)) if !self.plan.has_key_of_parts(table) => self.edit(at, "a"),
             (_, Some(at)) => self.edit(at, "b"),
         }
     }

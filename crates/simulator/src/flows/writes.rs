@@ -137,6 +137,7 @@ impl SimulatedSystems {
         self.excuse_unread_edits(at, |field| payload.get(field).is_some());
         let stored = self.tidy(table, payload);
         extend(&mut self.rows[at].fields, stored);
+        self.renew_key(at, Writer::Hub);
         self.touch(at, Writer::Hub);
     }
 
