@@ -136,6 +136,9 @@ impl Engine<'_> {
             slot.value = value;
             revised.get_or_insert_with(|| Record::clone(&record)).slots.set(field.id, slot);
         }
+        if !record.provisional_conflicts.is_empty() {
+            self.review_provisional_conflicts(domain, revised.get_or_insert_with(|| Record::clone(&record)))?;
+        }
         if record.possible_echo.is_some() && self.suspected_echo(&record).is_none() {
             revised.get_or_insert_with(|| Record::clone(&record)).possible_echo = None;
         }

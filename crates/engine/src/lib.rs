@@ -19,6 +19,7 @@ mod matching;
 mod merge;
 mod migration;
 mod outbound;
+mod provisional_conflicts;
 mod quality;
 mod references;
 mod state;

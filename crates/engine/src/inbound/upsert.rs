@@ -375,6 +375,8 @@ impl<'a> Engine<'a> {
             clock.distrust_future(incoming.entity.at, self.now);
             link.clock.absorb(&clock);
         }
+        let provisional = draft.conflicts.iter().filter(|conflict| conflict.is_provisional(incoming.domain));
+        draft.record.provisional_conflicts.extend(provisional.map(|conflict| conflict.id));
         draft.conflicts.into_iter().for_each(|conflict| self.list_conflict(conflict));
         let stamp = self.stamp(Some(incoming.source.id), Some(incoming.transaction()));
         let id = draft.record.id;

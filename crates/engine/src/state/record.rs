@@ -58,6 +58,10 @@ pub struct Record {
     #[n(15)]
     #[cbor(default)]
     pub(crate) former_parents: Vec<RecordId>,
+    /// Its conflicts that may turn out to be none, once a pending reference in them has resolved.
+    #[n(16)]
+    #[cbor(default)]
+    pub(crate) provisional_conflicts: Vec<ConflictId>,
 }
 
 /// Another record, and the time for which it shared values with this one.
@@ -203,6 +207,7 @@ impl Record {
             ended_by: None,
             may_remain_in: Vec::new(),
             former_parents: Vec::new(),
+            provisional_conflicts: Vec::new(),
         }
     }
 

@@ -96,13 +96,7 @@ impl Engine<'_> {
     pub fn dismiss(&mut self, conflict: &Conflict) -> ActionResult {
         self.withdraw_conflict(conflict.id);
         let Some(record) = self.set.survivor(conflict.record)? else { return Ok(()) };
-        // The acknowledgement of a write in flight may find that this conflict came from an echo, and withdraw it.
-        // It must not be withdrawn and counted twice.
-        self.set.update_unindexed(record.id, |record| {
-            for write in record.replicas.iter_mut().filter_map(|replica| replica.outbox.in_flight.as_mut()) {
-                write.displaced.retain(|_, displaced| displaced.conflict != Some(conflict.id));
-            }
-        });
+        self.set.update_unindexed(record.id, |record| record.forget_conflict(conflict.id));
         Ok(())
     }
 
