@@ -8,9 +8,7 @@ use std::ops::ControlFlow;
 use crosstie_model::{Locale, Moment, Text, flow::Path};
 use serde_json::Value as Json;
 
-use crate::SqlTable;
-
-use crate::TablePlan;
+use crate::{Rehearsal, SqlTable, TablePlan};
 
 /// Reads and writes one endpoint. A method that takes several writes returns one result for each, in the same
 /// order, and a fault in one does not fail the others.
@@ -79,6 +77,19 @@ pub trait Connector: Send + Sync {
     /// the endpoint has no table to ask.
     fn rows_exist(&self, _writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
         Ok(None)
+    }
+
+    /// Says which of these writes the system is known to refuse, and makes none. It answers as if the writes that it
+    /// has let pass with `earlier` had been made. `is_made_up` tells the IDs that stand for rows which do not exist yet.
+    ///
+    /// A refusal quotes no value but those of the fields that it names in backticks.
+    fn rehearse(
+        &self,
+        writes: &[&Write],
+        _earlier: &mut Rehearsal,
+        _is_made_up: &dyn Fn(&str) -> bool,
+    ) -> Vec<Result<(), Fault>> {
+        vec![Ok(()); writes.len()]
     }
 
     /// Makes the writes, no two of which may be for the same row. Deleting a row that is already gone

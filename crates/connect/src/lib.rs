@@ -27,7 +27,7 @@ pub use http::{
 };
 pub use open::{ConnectionContext, ConnectionStore, Connections};
 pub use secrets::Environment;
-pub use sql::SqlTable;
+pub use sql::{Rehearsal, SqlTable};
 pub use table_plan::{AllowedChanges, ColumnType, TablePlan};
 
 /// Ignores poisoning. What this crate's mutexes guard is valid between any two statements, so a panic in

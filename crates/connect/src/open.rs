@@ -10,7 +10,7 @@ use crosstie_model::{
 use serde_json::Value as Json;
 
 use crate::{
-    Connector, CycleRow, Environment, Fault, Needs, ReadSummary, Row, SqlTable, Write, Written,
+    Connector, CycleRow, Environment, Fault, Needs, ReadSummary, Rehearsal, Row, SqlTable, Write, Written,
     folder::FileConnector,
     http::{Client, HttpConnector},
     secrets::Secrets,
@@ -194,6 +194,15 @@ impl Connector for Redacting {
 
     fn rows_exist(&self, writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
         self.one(self.inner.rows_exist(writes))
+    }
+
+    fn rehearse(
+        &self,
+        writes: &[&Write],
+        earlier: &mut Rehearsal,
+        is_made_up: &dyn Fn(&str) -> bool,
+    ) -> Vec<Result<(), Fault>> {
+        self.each(self.inner.rehearse(writes, earlier, is_made_up))
     }
 
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>> {

@@ -19,7 +19,10 @@ mod sync;
 mod write_order;
 
 pub use crosstie_connect::WebhookError;
-pub use dry_run::PlannedWrite;
+pub use dry_run::{
+    FieldChange, FieldCounts, Lookalike, PlannedConflict, PlannedFailure, PlannedWrite, ShownRow,
+    SourcedValue, Spool, SyncPlan, WriteCounts,
+};
 pub use remote::HttpRemotes;
 pub use runner::{Event, Options, Report, Runner, Systems};
 pub use scheduler::{RunRequests, Scheduler};

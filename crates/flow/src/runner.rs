@@ -3,13 +3,13 @@
 use std::{
     fmt,
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError, atomic::AtomicBool},
+    sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
 
 use crosstie_connect::{
-    AllowedChanges, ConnectionContext, ConnectionStore, Connections, Connector, Environment, Fault, Needs,
-    WebhookError, take_webhook,
+    ConnectionContext, ConnectionStore, Connections, Connector, Environment, Fault, Needs, WebhookError,
+    take_webhook,
 };
 use crosstie_hub::{
     Caller, Counts, Error, FlowStore, Repo, Result, RunState,
@@ -18,8 +18,7 @@ use crosstie_hub::{
 use crosstie_model::flow::Endpoint;
 
 use crate::{
-    PlannedWrite,
-    dry_run::DryRunConnector,
+    SyncPlan, dry_run,
     job::RunKind,
     sync::{LeasePolicy, SyncRun},
 };
@@ -125,29 +124,13 @@ impl Runner {
         repo: &Repo,
         flows: &[String],
         options: Options,
-    ) -> Result<(Report, Vec<PlannedWrite>)> {
-        let (mut open, planned) =
-            (self.opener(repo, repo.connections().folder()?), Arc::new(Mutex::new(Vec::new())));
-        let copy = repo.hub().scratch_copy()?;
-        let mut pretend = |store: &FlowStore, endpoint: &Endpoint, mut needs: Needs| {
-            needs.table_plan.iter_mut().for_each(|plan| plan.allowed = AllowedChanges::None);
-            Ok(Box::new(DryRunConnector::new(
-                open(store, endpoint, needs)?,
-                store.name(),
-                endpoint,
-                planned.clone(),
-            )) as _)
-        };
-        let run = SyncRun {
-            repo: &copy.repo(repo.name(), Caller::system()),
-            kind: RunKind::Requested,
-            options,
-            stopping: &self.stopping,
-            listen: &|_| (),
-        };
-        let report = run.run(flows, LeasePolicy::Wait, &mut pretend)?;
-        let planned = std::mem::take(&mut *planned.lock().unwrap_or_else(PoisonError::into_inner));
-        Ok((report, planned))
+        listen: &(dyn Fn(Event) + Sync),
+    ) -> Result<(Report, SyncPlan)> {
+        let mut open = self.opener(repo, repo.connections().folder()?);
+        let copy = repo.hub().scratch_copy()?.repo(repo.name(), Caller::system());
+        let run =
+            SyncRun { repo: &copy, kind: RunKind::Requested, options, stopping: &self.stopping, listen };
+        dry_run::plan(&run, flows, &mut open)
     }
 
     fn opener(&self, repo: &Repo, folder: PathBuf) -> Box<OpenConnector<'_>> {

@@ -26,7 +26,7 @@ mod storage;
 mod subscription;
 pub mod view;
 
-pub use access::{AuditQuery, Caller, FixedToken, NewToken, SESSION_LIFE, Tokens};
+pub use access::{AuditQuery, Caller, FixedToken, MASK, NewToken, SESSION_LIFE, Tokens};
 pub use crosstie_engine::{
     Cause, ConflictCause, DisputeKind, Likeness, Need, Nuance, Op, Outcome, Queue, RequestAction, Resolution,
     Role, RowOrigin, Scoring, SourceState, TokenState,

@@ -13,6 +13,7 @@ mod manual;
 mod matching;
 mod office;
 mod outages;
+mod plans;
 mod privacy;
 mod promises;
 mod stewardship;

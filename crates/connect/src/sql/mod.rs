@@ -16,6 +16,7 @@ mod new_table;
 mod number;
 mod postgres;
 mod read;
+mod rehearsal;
 mod relation;
 mod sqlite;
 mod stand_ins;
@@ -43,6 +44,7 @@ use crosstie_model::{
 pub use cycles::SqlTable;
 use database::{ColumnKind, Database, Dialect, SqlError, Table};
 use lookup::{Lookup, LookupPurpose};
+pub use rehearsal::Rehearsal;
 use relation::Relation;
 use serde_json::Value as Json;
 
@@ -311,6 +313,16 @@ impl Connector for SqlConnector {
     fn rows_exist(&self, writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
         let found = self.rows_of_each_id(&self.table, &ids_of(writes));
         found.into_iter().map(|rows| Ok(Some(!rows?.is_empty()))).collect()
+    }
+
+    fn rehearse(
+        &self,
+        writes: &[&Write],
+        earlier: &mut Rehearsal,
+        is_made_up: &dyn Fn(&str) -> bool,
+    ) -> Vec<Result<(), Fault>> {
+        self.rehearse_all(writes, earlier, is_made_up)
+            .unwrap_or_else(|failure| vec![Err(failure.into()); writes.len()])
     }
 
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>> {

@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 
 use super::{
     SqlConnector,
-    database::{ColumnKind, Database, Dialect, SqlError},
+    database::{Column, ColumnKind, Database, Dialect, SqlError},
     ids_of,
     keys::{ColumnsLookup, KeyForms, is_other_key, parts_in},
     lookup::{Lookup, LookupPurpose},
@@ -127,9 +127,7 @@ impl SqlConnector {
             (!is_kept).then_some((name, value))
         });
         let assign = |(name, value): (&String, &Json)| {
-            // SQLite and MySQL take a column's name in any case.
-            let alike = || self.table.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
-            let column = self.table.column(name).or_else(alike).ok_or_else(|| {
+            let column = self.column_named(name).ok_or_else(|| {
                 SqlError::Refused(format!("{} has no column `{}`", self.table.title, shortened(name, 100)))
             })?;
             match self.param(database, column, value)? {
@@ -151,9 +149,15 @@ impl SqlConnector {
         members.chain(empties).map(assign).collect()
     }
 
+    /// SQLite and MySQL take a column's name in any case.
+    pub(super) fn column_named(&self, name: &str) -> Option<&Column> {
+        let alike = || self.table.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
+        self.table.column(name).or_else(alike)
+    }
+
     /// The column that a member of a payload is for. The name under which rows are given their IDs stands for a
     /// primary key of one column, and otherwise for none.
-    fn column_for<'n>(&'n self, name: &'n String, write: &Write) -> Option<&'n String> {
+    pub(super) fn column_for<'n>(&'n self, name: &'n String, write: &Write) -> Option<&'n String> {
         match &self.key[..] {
             _ if self.endpoint.children_named(name).is_some() => None,
             _ if self.endpoint.id_parts.is_empty() || name != self.endpoint.id.as_str() => Some(name),

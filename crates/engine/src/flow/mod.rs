@@ -29,6 +29,7 @@ mod lookalike;
 mod mapping;
 mod probe;
 mod reference_parts;
+mod resemblance;
 mod state;
 mod time;
 mod unknown_codes;
@@ -59,6 +60,7 @@ pub use late_writes::{DELETE_WAITS, LONGEST_WRITE, LateWrites};
 pub use lookalike::{CandidateOriginals, Fingerprint, LookalikeIndex, Overlap, is_unrelated_row};
 pub use mapping::{Mapper, holds_payload};
 pub use probe::{Probe, ProbeResult, has_key};
+pub use resemblance::{ResemblanceSearch, Signature};
 pub use state::{
     Counts, CreateInDoubt, FlowState, KeyRetention, ListOrder, Memo, Message, MessageState, PausedRead, Run,
     RunState, Shortfall, digest_of,

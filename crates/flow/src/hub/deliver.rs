@@ -545,7 +545,7 @@ impl HubFlowRun<'_> {
     }
 }
 
-fn merge_json(body: &mut Json, more: &Json) {
+pub(crate) fn merge_json(body: &mut Json, more: &Json) {
     match more.as_object().filter(|_| body.is_object()) {
         Some(members) => members.iter().for_each(|(name, value)| merge_json(&mut body[name], value)),
         None => *body = more.clone(),

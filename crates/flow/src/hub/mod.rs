@@ -33,6 +33,7 @@ use crosstie_model::{
     flow::{FieldMapping, HubFlow, Path},
 };
 
+pub(crate) use self::deliver::merge_json;
 use crate::{destination::Destination, job::RunResult, runner::OpenConnector};
 
 /// A hub flow's connectors, and what it has learnt so far in this run.

@@ -135,7 +135,7 @@ fn a_store_and_its_manager_are_created_and_deleted_together() {
     for (products, manager, deferral) in [(&ALL[..2], "NOT NULL", "DEFERRABLE"), (ALL, "", "")] {
         on(products, |stage| {
             stage.stores("match: [[name]],", manager, deferral);
-            let (plan, _) = stage.scene.runner().dry_run(&stage.scene.repo, &[], Options::default()).unwrap();
+            let (plan, _) = stage.scene.dry_run();
             assert_says(&told(&plan), &["erp-store: 2 created", "erp-staff: 3 created"]);
             stage.assert_count(0, "store");
             stage.sync();

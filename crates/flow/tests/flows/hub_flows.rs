@@ -302,7 +302,7 @@ fn a_dry_run_lists_the_writes_that_the_real_run_then_makes() {
         let scene = set_up(scene, "match: [[name]]", "", "");
         scene.shop.put("people", json!([{"id": "p1", "name": "Ana", "city": "Lima"}]));
         scene.sql("INSERT INTO person (name) VALUES ('Ana'), ('Bo')");
-        let (report, writes) = scene.runner().dry_run(&scene.repo, &[], Options::default()).unwrap();
+        let (report, writes) = scene.dry_run();
         let writes: Vec<_> = writes
             .iter()
             .map(|write| format!("{} {} {}", write.connection, write.op, write.payload))

@@ -6,6 +6,7 @@ mod cycles;
 mod databases;
 mod direct;
 mod doubts;
+mod dry_runs;
 mod evidence;
 mod examples;
 mod files;

@@ -63,8 +63,7 @@ fn a_table_that_was_dropped_is_made_and_filled_again() {
 fn a_dry_run_makes_neither_the_table_nor_a_column() {
     on_each_erp(|scene, erp| {
         ada(&scene);
-        let dry_run =
-            || crate::support::told(&scene.runner().dry_run(&scene.repo, &[], Default::default()).unwrap().0);
+        let dry_run = || crate::support::told(&scene.dry_run().0);
         deploy(&scene, "", "");
         assert_eq!(dry_run(), "erp: 1 created");
         erp.sql(&["CREATE TABLE golden (id VARCHAR(20) PRIMARY KEY, name TEXT)"]);

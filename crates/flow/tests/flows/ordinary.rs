@@ -371,7 +371,7 @@ fn an_order_waits_if_the_kept_product_has_since_been_deleted_there_too() {
 fn a_dry_run_looks_up_a_child_of_a_new_parent() {
     let scene = orders("", "find: [product]");
     scene.shop.put("orders", json!([{"id": "o1", "sku": "p1"}]));
-    let (report, planned) = scene.runner().dry_run(&scene.repo, &[], Options::default()).unwrap();
+    let (report, planned) = scene.dry_run();
     assert_eq!(told(&report), "ledger: 2 created; orders: 1 created");
     assert_eq!(planned[2].payload["product"], "(new 1)");
 }

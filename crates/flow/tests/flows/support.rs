@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use crosstie_flow::{Options, Report, Runner};
+use crosstie_flow::{Options, PlannedWrite, Report, Runner};
 use crosstie_hub::{Caller, Deploy, Hub, Paging, Repo, Runtime, view::MessageView};
 use crosstie_model::Moment;
 use crosstie_store::Store;
@@ -114,6 +114,11 @@ impl Scene {
     pub fn runner(&self) -> Runner {
         let environment = self.environment.clone();
         Runner::with_environment(Arc::new(move |name| environment.get(name).cloned()))
+    }
+
+    pub fn dry_run(&self) -> (Report, Vec<PlannedWrite>) {
+        let (report, plan) = self.runner().dry_run(&self.repo, &[], Options::default(), &|_| ()).unwrap();
+        (report, serde_json::from_value(serde_json::json!(plan.writes)).unwrap())
     }
 
     pub fn sync_with(&self, flows: &[&str], options: Options) -> Report {

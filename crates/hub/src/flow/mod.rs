@@ -14,6 +14,7 @@ mod origins;
 mod rows;
 mod steward;
 mod store;
+mod views;
 
 use crosstie_engine::Need;
 use crosstie_store::Lease;

@@ -8,6 +8,7 @@ mod sqlite;
 
 use std::{collections::HashMap, ops::ControlFlow, path::Path, time::Duration};
 
+pub(super) use mysql::labels;
 use serde_json::Value as Json;
 
 use super::{

@@ -53,7 +53,7 @@ fn kind(column: &Json) -> Kind {
 }
 
 /// The labels of a type such as `enum('new','won''t fix')`.
-fn labels(declared: &str) -> Vec<String> {
+pub(in crate::sql) fn labels(declared: &str) -> Vec<String> {
     let (mut labels, mut open) = (Vec::new(), None::<String>);
     let mut characters = declared.chars().peekable();
     while let Some(character) = characters.next() {

@@ -2,6 +2,7 @@
 //! so that a parent and its children are read in one snapshot and written in one transaction.
 
 mod read;
+mod rehearsal;
 mod spool;
 mod write;
 

@@ -115,7 +115,7 @@ impl ChildTable {
     }
 
     /// A column spells numbers and times in its own way, whichever way they were written.
-    fn normal_form(&self, column: &Path, value: &Json) -> String {
+    pub(super) fn normal_form(&self, column: &Path, value: &Json) -> String {
         let form = loose_form(value);
         match self.table.table.kind_of(column.as_str()) {
             ColumnKind::Text => form,

@@ -1,16 +1,25 @@
 //! `sync`: runs flows and subscriptions, and reports what each did.
 
-use anyhow::{Result, bail};
+mod plan;
+
+use std::{
+    io::{self, BufWriter, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Result, ensure};
 use clap::Args;
-use crosstie_flow::{Event, NOT_STARTED, Options, PlannedWrite, Report, Runner};
-use crosstie_hub::{Counts, Op, Outcome, view::RunView};
+use crosstie_flow::{Event, NOT_STARTED, Options, Report, Runner, SyncPlan};
+use crosstie_hub::{Counts, Outcome, view::RunView};
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::{Map, json};
+use plan::page::PageFile;
+use serde::Serialize;
+use serde_json::{Map, Value as Json, json};
 
 use super::subscriptions;
 use crate::{
     options::GlobalOptions,
-    output::{note, tallied, warn},
+    output::{escape_control_characters, note, tallied, warn},
 };
 
 #[derive(Args)]
@@ -18,9 +27,12 @@ pub struct Sync {
     /// The flows and subscriptions to run [default: all]
     #[arg(value_name = "NAMES")]
     flows: Vec<String>,
-    /// Read the systems and list the writes that a sync would make, but change nothing anywhere
+    /// Read the systems and show a plan of what a sync would write, but change nothing anywhere
     #[arg(long)]
     dry_run: bool,
+    /// Also write the plan to this HTML file
+    #[arg(long, value_name = "FILE", requires = "dry_run")]
+    report: Option<PathBuf>,
     /// Read everything, and write items even if they have not changed since they were last written
     #[arg(long)]
     force: bool,
@@ -33,49 +45,74 @@ pub struct Sync {
 impl Sync {
     pub fn run(self, global: &GlobalOptions) -> Result<()> {
         let (repo, runner) = (global.open_repo()?, Runner::default());
+        let page = self.report.as_deref().map(PageFile::open).transpose()?;
         let options = Options { force: self.force, allow_mass_delete: self.allow_mass_delete };
         let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{spinner} {msg}")?);
         bar.enable_steady_tick(std::time::Duration::from_millis(200));
-        let done = match self.dry_run {
-            true => runner.dry_run(&repo, &self.flows, options),
-            false => runner
-                .sync(&repo, &self.flows, options, &|event| show_progress(&bar, event))
-                .map(|report| (report, Vec::new())),
-        };
-        bar.finish_and_clear();
-        let (report, writes) = done?;
-        let flows: Map<_, _> = report.flows.iter().map(|(name, run)| (name.clone(), json!(run))).collect();
-        let subscriptions: Map<_, _> =
-            report.subscriptions.iter().map(|(name, run)| (name.clone(), json!(run))).collect();
-        let conflicts: Map<_, _> =
-            report.conflicts.iter().map(|(domain, count)| (domain.clone(), json!(count))).collect();
-        let mut result = json!({"flows": flows, "subscriptions": subscriptions, "conflicts": conflicts});
+        let listen = |event: Event| show_progress(&bar, event);
         if self.dry_run {
-            result["writes"] = json!(writes);
+            let planned = runner.dry_run(&repo, &self.flows, options, &listen);
+            bar.finish_and_clear();
+            let (report, plan) = planned?;
+            return show_plan(global, &report, &plan, page);
         }
-        global.print(&result, |_| {
-            let end = self.dry_run.then(|| "This was a dry run. Nothing was changed.".into());
-            writes
-                .iter()
-                .map(planned_line)
-                .chain(summary(&report))
-                .chain(conflict_lines(&report))
-                .chain(end)
-                .collect()
+        let report = runner.sync(&repo, &self.flows, options, &listen);
+        bar.finish_and_clear();
+        let report = report?;
+        global.print(&as_json(&report), |_| {
+            summary(&report).into_iter().chain(conflict_lines(&report)).collect()
         })?;
         print_problems(&report);
         // A server prunes in the background, but a hub that only ever runs from cron has none.
-        if !self.dry_run {
-            repo.maintenance().prune()?;
-        }
-        if report.has_failed() && self.dry_run {
-            bail!("not everything would go through");
-        }
-        if report.has_failed() {
-            bail!("not everything went through. What did is kept, and the next sync tries the rest again");
-        }
+        repo.maintenance().prune()?;
+        ensure!(
+            !report.has_failed(),
+            "not everything went through. What did is kept, and the next sync tries the rest again"
+        );
         Ok(())
     }
+}
+
+fn as_json(report: &Report) -> Map<String, Json> {
+    fn by_name<T: Serialize>(named: &[(String, T)]) -> Json {
+        named.iter().map(|(name, value)| (name, json!(value))).collect()
+    }
+    Map::from_iter([
+        ("flows".into(), by_name(&report.flows)),
+        ("subscriptions".into(), by_name(&report.subscriptions)),
+        ("conflicts".into(), by_name(&report.conflicts)),
+    ])
+}
+
+fn show_plan(global: &GlobalOptions, report: &Report, plan: &SyncPlan, page: Option<PageFile>) -> Result<()> {
+    #[derive(Serialize)]
+    struct DryRun<'p> {
+        #[serde(flatten)]
+        report: Map<String, Json>,
+        #[serde(flatten)]
+        plan: &'p SyncPlan,
+    }
+    // The page comes first, so that it is written even if the output is cut short by `head`.
+    page.map(|page| page.write(plan, &summary(report))).transpose()?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    if global.json {
+        serde_json::to_writer_pretty(&mut out, &DryRun { report: as_json(report), plan })
+            .map_err(io::Error::from)?;
+        writeln!(out)?;
+    } else {
+        plan::text::write(plan, &mut out)?;
+        writeln!(
+            out,
+            "{}\nThis was a dry run. Nothing was changed.",
+            escape_control_characters(&summary(report))
+        )?;
+    }
+    out.flush()?;
+    plan.unchecked.iter().for_each(warn);
+    print_warnings(report);
+    error_lines(report).into_iter().for_each(note);
+    ensure!(!report.has_failed(), "not everything would go through");
+    Ok(())
 }
 
 fn show_progress(bar: &ProgressBar, event: Event) {
@@ -126,17 +163,18 @@ fn conflict_lines(report: &Report) -> impl Iterator<Item = String> {
     })
 }
 
-fn planned_line(PlannedWrite { flow, connection, op, id, payload, .. }: &PlannedWrite) -> String {
-    let payload = if *op == Op::Delete { String::new() } else { format!(" {payload}") };
-    format!("{flow} would {op} {id} in {connection}{payload}")
-}
-
-fn print_problems(report: &Report) {
+fn print_warnings(report: &Report) {
     for (name, run) in &report.subscriptions {
         run.error.iter().for_each(|error| note(format_args!("error: {name}: {error}")));
     }
     for (name, run) in &report.flows {
         run.warnings.iter().for_each(|warning| warn(format_args!("{name}: {warning}")));
+    }
+}
+
+fn print_problems(report: &Report) {
+    print_warnings(report);
+    for (name, run) in &report.flows {
         run.failures.iter().for_each(|failure| note(format_args!("failed: {name}: {failure}")));
         if run.counts.failed > 0 {
             note(format_args!("`crosstie flows items {name}` lists what has failed or is in doubt."));
