@@ -45,15 +45,29 @@ impl Destination<'_> {
             return Ok(Vec::new());
         }
         let at_new = self.rows_at(&Vec::from_iter(possible.iter().map(|(_, new)| new.clone())))?;
-        let mut found: Vec<_> =
-            at_new.into_iter().enumerate().filter_map(|(at, row)| Some((at, row?))).collect();
+        let (mut found, mut unknown) = (Vec::new(), Vec::new());
+        for (at, row) in at_new.into_iter().enumerate() {
+            match row {
+                Ok(row) => found.extend(row.map(|row| (at, row))),
+                Err(fault) => unknown.push((possible[at].0.clone(), fault)),
+            }
+        }
+        // A system may refuse to be asked for a key that it would not take either. That must not stop the flow, as
+        // long as the row is still under its old ID.
+        let stayed = self.rows_at(&Vec::from_iter(unknown.iter().map(|(old, _)| old.clone())))?;
+        for ((_, fault), at_old) in unknown.into_iter().zip(stayed) {
+            if !matches!((&fault, at_old), (Fault::Refused(_), Ok(Some(_)))) {
+                return Err(fault.into());
+            }
+        }
         found.dedup_by_key(|(at, _)| &possible[*at].0);
         let id_of = |(at, row): &(usize, Json)| {
             self.endpoint.id.exact_id(row).map_or_else(|| possible[*at].1.clone(), Text::from)
         };
         let (old_ids, new_ids): (Vec<_>, Vec<_>) =
             found.iter().map(|one| (possible[one.0].0.clone(), id_of(one))).unzip();
-        let evidence = self.rows_at(&old_ids)?.into_iter().zip(self.are_owned(job, &new_ids)?);
+        let at_old = self.rows_at(&old_ids)?.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let evidence = at_old.into_iter().zip(self.are_owned(job, &new_ids)?);
         let changes = (found.iter().zip(old_ids.into_iter().zip(new_ids)).zip(evidence)).map(
             |(((at, at_new), (old, new)), (at_old, is_new_owned))| KeyChange {
                 old,
@@ -112,7 +126,7 @@ impl Destination<'_> {
         changes.retain(|(at, ..)| results[*at].as_ref().is_ok_and(|written| written.id.is_none()));
         let rows = self.rows_at(&Vec::from_iter(changes.iter().map(|(.., new)| new.clone())));
         for (index, (at, _, new)) in changes.into_iter().enumerate() {
-            match (&mut results[at], rows.as_ref().map(|rows| &rows[index])) {
+            match (&mut results[at], rows.as_ref().and_then(|rows| rows[index].as_ref())) {
                 (Ok(written), Ok(Some(_))) => written.id = Some(new),
                 (result, seen) => {
                     let cause = seen.map_or_else(ToString::to_string, |_| "there is none".into());
@@ -137,21 +151,14 @@ impl Destination<'_> {
     }
 
     /// The row under each of these IDs. Without `reread`, they are looked for in the whole list.
-    fn rows_at(&self, ids: &[Text]) -> Result<Vec<Option<Json>>, Fault> {
+    fn rows_at(&self, ids: &[Text]) -> Result<Vec<Result<Option<Json>, Fault>>, Fault> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
         if self.endpoint.capabilities().can_reread {
             let asked: Vec<_> = ids.iter().map(Write::for_reading).collect();
             let rows = self.connector.get(&asked.iter().collect::<Vec<_>>());
-            return rows
-                .into_iter()
-                .map(|row| match row {
-                    // A table refuses to look for a key that its columns cannot hold, and so has no such row.
-                    Err(Fault::Refused(_)) if self.endpoint.capabilities().reread_matches_list => Ok(None),
-                    row => Ok(row?.map(|row| row.fields)),
-                })
-                .collect();
+            return Ok(rows.into_iter().map(|row| Ok(row?.map(|row| row.fields))).collect());
         }
         let mut rows: HashMap<_, _> = ids.iter().map(|id| (id.trim(), None)).collect();
         let summary = self.connector.read(None, &mut |row| {
@@ -161,7 +168,7 @@ impl Destination<'_> {
             ControlFlow::Continue(())
         })?;
         summary.cut_short.map_or_else(
-            || Ok(ids.iter().map(|id| rows[id.trim()].clone()).collect()),
+            || Ok(ids.iter().map(|id| Ok(rows[id.trim()].clone())).collect()),
             |cause| Err(Fault::Refused(cause)),
         )
     }

@@ -225,3 +225,34 @@ impl Engine<'_> {
         self.changes.deliveries.push(delivery);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{OldId::*, *};
+
+    /// Each change is its old ID, its new one, what is under the old, and whether the new one has an owner.
+    fn made(changes: &[(&str, &str, OldId, bool)]) -> String {
+        let change = |&(old, new, at_old, is_new_owned): &(&str, &str, _, _)| KeyChange {
+            old: old.into(),
+            new: new.into(),
+            at_old,
+            is_new_owned,
+        };
+        let mut made = made_key_changes(changes.iter().map(change).collect());
+        made.sort_by(|one, other| one.old.cmp(&other.old));
+        Vec::from_iter(made.iter().map(|change| format!("{}>{}", change.old, change.new))).join(" ")
+    }
+
+    #[test]
+    fn a_row_under_the_old_id_is_no_obstacle_if_another_has_moved_there() {
+        assert_eq!(made(&[("b", "c", SameRow, false), ("a", "b", Free, true)]), "a>b b>c");
+        assert_eq!(made(&[("b", "c", SameRow, false)]), "");
+    }
+
+    #[test]
+    fn a_row_never_takes_an_id_that_its_owner_keeps() {
+        assert_eq!(made(&[("a", "b", Free, true), ("z", "a", Free, true)]), "");
+        assert_eq!(made(&[("a", "b", AnotherRow, true), ("b", "a", AnotherRow, true)]), "a>b b>a");
+        assert_eq!(made(&[("a", "c", Free, false), ("b", "c", Free, false)]), "a>c");
+    }
+}

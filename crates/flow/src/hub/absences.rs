@@ -132,9 +132,12 @@ impl HubFlowRun<'_> {
             job.store.mark_cascades(&mut absent.links)?;
         }
         let mut answered = self.ask_about(job, absent, &pass.listing, context)?;
-        for (_, answer) in
-            answered.iter_mut().filter(|(link, _)| pass.summary.footer_ids.contains(&link.identity.id))
-        {
+        // A file names such a line by the first part of its key.
+        let may_be_footer = |link: &AbsentLink| {
+            let first = endpoint.parts_of(&link.identity.id).next();
+            first.is_some_and(|(_, part)| pass.summary.footer_ids.contains(&part.as_str().into()))
+        };
+        for (_, answer) in answered.iter_mut().filter(|(link, _)| may_be_footer(link)) {
             *answer = RereadResult::Failed(
                 "its line looks like a note below the table: fill another of its cells".into(),
             );

@@ -76,7 +76,11 @@ impl HubFlowRun<'_> {
         may_be_sent: bool,
     ) -> RunResult<Vec<(Text, Text)>> {
         let mut pending = if records.is_empty() { Vec::new() } else { job.store.pending_writes(records)? };
-        pending.iter_mut().for_each(|write| write.may_be_made &= may_be_sent);
+        if !may_be_sent {
+            // Since the read, only a parent's new key can have moved a row.
+            pending.retain(|write| self.id_with(write, &write.renamed).is_some());
+            pending.iter_mut().for_each(|write| write.may_be_made = false);
+        }
         let (mut writes, mut possible) = (Vec::new(), Vec::new());
         for write in &pending {
             for new in

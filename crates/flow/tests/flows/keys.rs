@@ -146,6 +146,18 @@ fn a_row_takes_the_key_of_one_that_is_deleted_in_the_same_run() {
 }
 
 #[test]
+fn a_key_of_one_column_follows_an_edit_too() {
+    let scene = crm_prices();
+    scene.sql("CREATE TABLE price (list TEXT, sku TEXT PRIMARY KEY, amount INTEGER)");
+    deploy_prices(&scene, "", ("ledger", ""), "table: price, missing: delete");
+    crm(&scene, "UPDATE price SET sku = 'z' WHERE sku = 'x'");
+    scene.sync_killed_by("SELECT 1 FROM price WHERE sku = 'z'");
+    scene.sql("UPDATE price SET amount = 11 WHERE sku = 'z'");
+    scene.sync();
+    assert_eq!(scene.rows_in("crm.db", "SELECT id, sku, amount FROM price"), ["1|c|8", "2|z|11", "3|y|20"]);
+}
+
+#[test]
 fn a_part_of_a_key_is_not_emptied() {
     let scene = crm_prices();
     scene.sql(PRICE_TABLE);
@@ -223,11 +235,17 @@ fn a_call_names_each_part_of_the_key_that_its_row_has_now() {
                 ("POST", _) => rows.push(call.json()),
                 ("GET", Some(at)) => return Reply::ok(rows[at].clone()),
                 ("DELETE", Some(at)) => drop(rows.remove(at)),
+                ("PATCH", Some(_)) if call.json()["sku"] == "bad" => {
+                    return Reply::new(400, json!({"error": "no"}));
+                }
                 ("PATCH", Some(at)) => {
                     rows[at].as_object_mut().unwrap().extend(call.json().as_object().unwrap().clone());
                     if rows[at]["sku"] == "lost" && call.path() != "/prices/a/lost" {
                         return Reply::Lost;
                     }
+                }
+                _ if call.path().ends_with("/bad") => {
+                    return Reply::new(400, json!({"error": "that is no SKU"}));
                 }
                 _ => return Reply::new(404, json!({"error": "no such price"})),
             }
@@ -237,6 +255,8 @@ fn a_call_names_each_part_of_the_key_that_its_row_has_now() {
         deploy_prices(&scene, "", ("erp", ""), &format!("id: [list, sku], missing: delete, {calls}{reread}"));
         crm(&scene, "UPDATE price SET sku = 'z' WHERE id = 2; DELETE FROM price WHERE id = 1");
         assert_eq!(scene.sync(), "other: 1 updated, 1 deleted");
+        crm(&scene, "UPDATE price SET sku = 'bad' WHERE id = 3");
+        assert_eq!(scene.sync(), "other: 1 failed");
         crm(&scene, "UPDATE price SET sku = 'lost' WHERE id = 3");
         assert_says(&scene.sync(), &["stopped"]);
         crm(&scene, "UPDATE price SET sku = 'found' WHERE id = 3");
@@ -250,14 +270,19 @@ fn a_call_names_each_part_of_the_key_that_its_row_has_now() {
 
 #[test]
 fn a_log_of_deletions_names_rows_by_their_parts() {
-    let scene = crm_prices();
-    scene.sql(&format!(
-        "{PRICE_TABLE} CREATE TABLE gone (l TEXT, s TEXT);
-         CREATE TRIGGER note AFTER DELETE ON price BEGIN INSERT INTO gone VALUES (old.list, old.sku); END"
-    ));
-    deploy_prices(&scene, "", ("ledger", ""), "table: price, deletions: {table: gone, id: [l, s]}");
-    scene.sql("DELETE FROM price WHERE sku = 'c'");
-    assert_eq!(scene.sync(), "crm: 1 deleted");
+    for (columns, keys) in [
+        ("l, s", "deletions: {table: gone, id: [l, s]}"),
+        ("list, sku", "id: [list, sku], deletions: {table: gone}"),
+    ] {
+        let scene = crm_prices();
+        scene.sql(&format!(
+            "{PRICE_TABLE} CREATE TABLE gone ({columns});
+             CREATE TRIGGER note AFTER DELETE ON price BEGIN INSERT INTO gone VALUES (old.list, old.sku); END"
+        ));
+        deploy_prices(&scene, "", ("ledger", ""), &format!("table: price, {keys}"));
+        scene.sql("DELETE FROM price WHERE sku = 'c'");
+        assert_eq!(scene.sync(), "crm: 1 deleted");
+    }
 }
 
 #[test]

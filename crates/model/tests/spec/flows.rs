@@ -54,6 +54,10 @@ fn a_flow_that_would_duplicate_or_lose_something_is_refused() {
         ),
         (guarded_by("{type: line, source_field: 'lines[*].id'}"), "several IDs"),
         (guarded_by("{type: a, subject: true}, {type: b, subject: true}"), "one subject"),
+        (hub("id: []"), "at least one part"),
+        (hub("id: [a, a]"), "given twice"),
+        (hub("id: [a, b], deletions: {table: gone, id: [a, b, c]}"), "another number of parts"),
+        (hub("} , fields: {name: {field: [a, b]}"), "only a single reference"),
         (hub("} , fields: {name: {field: n, out: name + city}"), "out cannot use \"city\""),
     ] {
         has_one_problem(&text, words);

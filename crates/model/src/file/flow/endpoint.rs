@@ -130,6 +130,11 @@ pub(super) fn read(
         lag,
         kind,
     };
+    if let Some(log) =
+        endpoint.deletions.as_mut().filter(|log| !log.0.has_explicit_id && !endpoint.id_parts.is_empty())
+    {
+        (log.0.id, log.0.id_parts) = (endpoint.id.clone(), endpoint.id_parts.clone());
+    }
     if let (Some(yaml), Some(log)) = (options.get("deletions"), &endpoint.deletions)
         && endpoint.has_explicit_id
         && log.0.id_parts.len() > 1
