@@ -264,7 +264,8 @@ fn a_call_names_each_part_of_the_key_that_its_row_has_now() {
         assert_eq!(scene.sync(), format!("other: {} updated", if reread.is_empty() { 2 } else { 1 }));
         let expected =
             json!([{"list": "a", "sku": "z", "amount": 10}, {"list": "a", "sku": "found", "amount": 20}]);
-        assert_eq!((json!(*rows.lock().unwrap()), scene.sync()), (expected, String::new()));
+        assert_eq!(scene.sync(), "");
+        assert_eq!(json!(*rows.lock().unwrap()), expected);
     }
 }
 
