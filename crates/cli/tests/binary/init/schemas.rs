@@ -36,7 +36,8 @@ fn keys_that_people_assign_are_carried() {
         "select employee_id, last_name, birth_date, coalesce(TO_HEX(photo), ''), reports_to from employees",
         "select employee_id, territory_id, trim(title) from employee_territories join territories using (territory_id)",
         "select product_id, product_name, unit_price from products where not discontinued",
-        "select order_id, customer_id, employee_id, order_date, cast(round(freight * 100) as integer) from orders",
+        "select order_id, customer_id, employee_id, replace(substr(concat(order_date, ''), 1, 19), 'T', ' '),
+         cast(round(freight * 100) as integer) from orders",
         "select order_id, product_id, quantity from order_details",
         "select order_id, product_id, parcel_note from shipments",
     ];
@@ -69,7 +70,7 @@ fn keys_that_people_assign_are_carried() {
         );
         assert_eq!(rows[5], ["10249|11|9", "10249|80|1", "10300|72|3"]);
         assert_eq!((rows[0].len(), rows[2].len(), rows[6].len()), (3, 2, 1));
-        pair.one.run("insert into orders (order_id) values (10301)");
+        pair.one.run("insert into orders (order_id, order_date) values (10301, '1997-01-02 00:00:00')");
         pair.two.run("update order_details set product_id = 42 where product_id = 80");
         pair.sync();
         assert_eq!(pair.agreed(&queries)[5], ["10249|11|9", "10249|42|1", "10300|72|3"]);

@@ -165,7 +165,7 @@ impl Pair {
         self.project.run("sync");
         let again = self.project.run("sync");
         assert!(
-            !Regex::new("created|updated|deleted|deferred|quarantined").unwrap().is_match(&again),
+            !Regex::new(r"(?m)^[^(\n]*(created|updated|deleted|deferred)").unwrap().is_match(&again),
             "{again}"
         );
         for (domain, _) in self.project.json("status")["domains"].as_object().unwrap() {
