@@ -49,7 +49,7 @@ pub(super) fn flow(
         let Some(&side) = sides.iter().find(|side| side.at == at) else { continue };
         let mapping = mapping(layout, side, &sides, (draft, field));
         let has_gaps = |other: &&Side| other.sampled().1.filled < other.table.sample.rows;
-        let is_strict = side.column().not_null && !mapping.defaults_to_blank && !mapping.is_read_only;
+        let is_strict = side.column().not_null && mapping.default.is_none() && !mapping.is_read_only;
         if let Some(other) = sides.iter().filter(|other| is_strict && other.at != at).find(has_gaps) {
             let fate =
                 if side.column().is_required() { "be refused" } else { "get its default on both sides" };
@@ -113,12 +113,19 @@ fn mapping(layout: &Layout, side: Side, sides: &[Side], (draft, field): (&FieldD
     if labels.iter().all(|(label, own)| label == own) {
         labels.clear();
     }
-    let is_text = field.kind == FieldKind::Plain(Scalar::Text) && column.kind == Kind::Text;
+    let is_text = field.kind == FieldKind::Plain(Scalar::Text);
+    let blank = match (&field.kind, &column.kind) {
+        (FieldKind::List(_), _) => Some(Json::Array(Vec::new())),
+        (FieldKind::Bytes, _) => Some("".into()),
+        (_, Kind::Text | Kind::Set) if is_text => Some("".into()),
+        _ => None,
+    };
     Mapping {
         field: field.name.clone(),
         columns: side.table.names_of(&side.slot.columns),
         is_read_only,
-        defaults_to_blank: is_text && column.not_null && !is_read_only && !side.is_in_id(layout),
+        default: blank.filter(|_| column.not_null && !is_read_only && !side.is_in_id(layout)),
+        is_json_text: is_text && column.kind == Kind::Json,
         labels,
     }
 }

@@ -8,6 +8,8 @@ use super::sample::Digest;
 
 /// A field with this many different values tells rows apart, however many rows there are.
 const TELLING_VALUES: usize = 20;
+/// Two rows that differ in one field are one thing if chance would make the rest agree only once in this many.
+const TWIN_ODDS: usize = 10_000;
 /// Each row is compared with no more than this many others that share one of its values.
 const MAX_COMPARED: usize = 20;
 
@@ -162,6 +164,11 @@ impl<'r> Rows<'r> {
         (!a.is_empty() && !b.is_empty()).then_some(a == b)
     }
 
+    /// Whether the rows have the same value, or both have none.
+    pub fn are_equal(&self, field: usize, (a, b): Pair) -> bool {
+        self.cell(field, a) == self.cell(field, b)
+    }
+
     pub fn has_empty(&self, field: usize) -> bool {
         (0..self.tables.len()).any(|row| self.cell(field, row).is_empty())
     }
@@ -226,14 +233,23 @@ impl<'r> Rows<'r> {
     pub fn are_twins(&self, pair: Pair) -> bool {
         let Comparison { agreeing, differing } = self.compare(pair);
         let telling = agreeing.iter().filter(|&&field| self.is_telling(field)).count();
+        // One field counts for only so much, since it may repeat what another says.
+        let values = agreeing.iter().map(|&field| self.distinct[field].min(TELLING_VALUES * 2));
+        let odds = values.fold(1, usize::saturating_mul);
         let is_distinctive = agreeing.iter().any(|&field| self.is_nearly_unique(field));
-        self.evidence().all(|field| self.cell(field, pair.0) == self.cell(field, pair.1))
-            || is_distinctive && (differing.is_empty() || differing.len() == 1 && telling >= 3)
+        self.evidence().all(|field| self.are_equal(field, pair))
+            || is_distinctive && (differing.is_empty() || differing.len() == 1 && (telling >= 3 || odds >= TWIN_ODDS))
     }
 
     /// The rows of things that some table with rows lacks.
     fn leftovers(&self) -> impl Iterator<Item = usize> {
         (0..self.tables.len()).filter(|&row| self.links.tables[self.links.thing(row)] != self.filled_tables)
+    }
+
+    /// Whether the rows without a link are so few that a coincidence among them is unlikely, if none has happened
+    /// among all the rows of one table.
+    pub fn has_few_leftovers(&self) -> bool {
+        self.leftovers().count() * 2 <= self.most_rows
     }
 
     /// Whether two rows are left that a further rule could link.

@@ -318,7 +318,9 @@ impl<'d> Draft<'d> {
         let connection = |side: &Side| &layout.schemas[side.member.database].connection;
         let is_guessed =
             sides.iter().all(|side| matches!(side.slot.target, Target::Group { is_guessed: true, .. }));
-        let must_be_given = sides.iter().find(|side| side.is_id(layout) && !side.column().is_generated());
+        let must_be_given = sides.iter().find(|side| {
+            side.is_id(layout) && !side.column().is_generated() && side.slot.target == Target::None
+        });
         let is_bare_number = sides[0].column().kind == Kind::Integer && draft.pairing.target().is_none();
         let notes = [
             draft.pairing.is_by_values.then(|| "guessed: the columns hold the same values".into()),

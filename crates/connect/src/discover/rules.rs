@@ -16,6 +16,8 @@ const MAX_TERMS: usize = 8;
 /// How many fields a combination may start with, and how many may come second.
 const FIRST_FIELDS: usize = 4;
 const SECOND_FIELDS: usize = 5;
+/// A row that was edited in one field is recognised by no fewer than this many others.
+const FIELDS_BESIDE_AN_EDIT: usize = 3;
 /// How many levels of a hierarchy are followed.
 const MAX_DEPTH: usize = 100;
 
@@ -80,6 +82,8 @@ enum Basis<'c> {
     Constraint(&'c Constraint),
     Field,
     Combination,
+    /// All fields but one of an earlier rule, for the rows in which that one has been edited.
+    AllButOne,
 }
 
 /// Leaves the links that the rules make in `rows`.
@@ -92,6 +96,7 @@ pub(super) fn find(rows: &mut Rows, evidence: &Evidence) -> Result<Vec<FoundRule
     numbered.into_iter().for_each(|constraint| search.try_constraint(constraint));
     search.try_fields(&[Role::Text, Role::Number]);
     search.try_combinations();
+    search.try_for_edited_rows();
     match (evidence.must_link, search.rules.is_empty() || search.rows.would_double()) {
         (false, _) | (_, false) => Ok(search.rules),
         _ if !evidence.is_whole => Err(Unmatchable::TooLarge),
@@ -185,6 +190,24 @@ impl Search<'_, '_> {
         }
     }
 
+    /// A rule on a name and a phone number misses a customer whose number one side has changed.
+    fn try_for_edited_rows(&mut self) {
+        let mut compared: Vec<_> = self.rules.iter().flat_map(|rule| &rule.terms).map(|term| term.field).collect();
+        compared.sort_unstable();
+        compared.dedup();
+        for edited in compared {
+            if !self.may_guess() || self.role(edited) == Role::Parent {
+                continue;
+            }
+            let others = self.fields(|role| role <= Role::Other).into_iter();
+            let others = others.filter(|&field| field != edited && self.rows.overlaps(field)).take(MAX_TERMS);
+            let terms: Vec<_> = others.map(|field| Term { or_empty: self.rows.has_empty(field), ..Term::on(field) }).collect();
+            if terms.len() >= FIELDS_BESIDE_AN_EDIT && terms.iter().any(|term| !term.or_empty) {
+                self.try_rule(terms, Basis::AllButOne);
+            }
+        }
+    }
+
     /// Adds fields in their order, for as long as that tells more rows apart.
     fn combination(&self, first: usize, others: &[usize]) -> Vec<Term> {
         let mut terms = vec![Term::on(first)];
@@ -208,21 +231,11 @@ impl Search<'_, '_> {
         let has = |role: Role| terms.iter().any(|term| self.evidence.roles[term.field] == role);
         let (is_universal, is_nested) = (has(Role::Universal), has(Role::Parent));
         let has_reference = has(Role::Reference) || has(Role::UnreadReference);
-        let (before, mut pairs) = (self.rows.links.clone(), Vec::new());
-        // A link between two categories lets the rule pair their subcategories.
-        for _ in 0..if is_nested { MAX_DEPTH } else { 1 } {
-            let linked = self.rows.links.pairs.len();
-            match self.rows.pairs(&terms).filter(|pairs| self.link(&terms, basis, pairs)) {
-                Some(found) => pairs = found,
-                None => {
-                    self.rows.links = before;
-                    return false;
-                }
-            }
-            if self.rows.links.pairs.len() == linked {
-                break;
-            }
-        }
+        let before = self.rows.links.clone();
+        let Some(pairs) = self.apply(&terms, basis) else {
+            self.rows.links = before;
+            return false;
+        };
         let has_linked = self.rows.links.pairs.len() > before.pairs.len();
         // Samples that share no key may be of different things, or of the same things under different keys.
         let may_stand_idle =
@@ -238,7 +251,7 @@ impl Search<'_, '_> {
                     format!("{kind} in {}", constraint.connection),
                 )
             }
-            Basis::Field | Basis::Combination => {
+            Basis::Field | Basis::Combination | Basis::AllButOne => {
                 let is_trusted = terms.len() == 1 && self.role(terms[0].field) <= Role::Code;
                 let reason = format!("guessed: no two rows share it, and it pairs {}", pairs.len());
                 let is_only_way = is_trusted
@@ -253,14 +266,37 @@ impl Search<'_, '_> {
             return false;
         }
         self.lengthen(&mut terms, &pairs, length);
+        // A rule that has gained a parent pairs rows only below those that it has paired, which may not be all.
+        if let Some(at) = terms.iter().position(|term| !is_nested && self.role(term.field) == Role::Parent) {
+            let linked = std::mem::replace(&mut self.rows.links, before);
+            if self.apply(&terms, basis).is_none_or(|found| found.len() < pairs.len()) {
+                terms.remove(at);
+            }
+            self.rows.links = linked;
+        }
         self.rules.push(FoundRule { terms, reason });
         true
     }
 
+    /// Links the rows that the rule pairs, and returns them. Returns `None` if the rule is unsound.
+    fn apply(&mut self, terms: &[Term], basis: Basis) -> Option<Vec<Pair>> {
+        let is_nested = terms.iter().any(|term| self.role(term.field) == Role::Parent);
+        let mut depth = 0;
+        loop {
+            let linked = self.rows.links.pairs.len();
+            let pairs = self.rows.pairs(terms).filter(|pairs| self.link(terms, basis, pairs))?;
+            // A link between two categories lets the rule pair their subcategories.
+            depth += 1;
+            if !is_nested || depth == MAX_DEPTH || self.rows.links.pairs.len() == linked {
+                return Some(pairs);
+            }
+        }
+    }
+
     /// Adds fields in which all of the pairs agree, so that the rule matches the same rows and fewer future ones.
     fn lengthen(&self, terms: &mut Vec<Term>, pairs: &[Pair], length: usize) {
-        let mut fields = self.fields(|role| role <= Role::Other && role != Role::Parent);
-        let is_agreed = |field| pairs.iter().all(|&pair| self.rows.agree(field, pair) == Some(true));
+        let mut fields = self.fields(|role| role <= Role::Other);
+        let is_agreed = |field| pairs.iter().all(|&pair| self.rows.are_equal(field, pair));
         fields.retain(|&field| {
             terms.len() < length && terms.iter().all(|term| term.field != field) && is_agreed(field)
         });
@@ -269,7 +305,8 @@ impl Search<'_, '_> {
             let repeats = self.rows.repeats(&[terms[0], Term::on(field)]);
             (self.rows.has_empty(field), repeats, self.role(field) > Role::Reference)
         });
-        terms.extend(fields.into_iter().take(length.saturating_sub(terms.len())).map(Term::on));
+        let term = |field| Term { or_empty: self.rows.has_empty(field), ..Term::on(field) };
+        terms.extend(fields.into_iter().take(length.saturating_sub(terms.len())).map(term));
     }
 
     /// Links the pairs, or returns false if they cannot all be right.
@@ -280,8 +317,9 @@ impl Search<'_, '_> {
                 self.are_references(fields()) || fields().any(|field| self.role(field) == Role::Universal)
             }
             Basis::Field => self.role(terms[0].field) == Role::Universal,
-            Basis::Combination => false,
+            Basis::Combination | Basis::AllButOne => false,
         };
+        let may_be_edited = matches!(basis, Basis::AllButOne) && self.rows.has_few_leftovers();
         if !is_certain && !self.is_borne_out(terms, pairs) {
             return false;
         }
@@ -290,7 +328,7 @@ impl Search<'_, '_> {
         for &pair in pairs {
             if !self.rows.links.are_linked(pair) {
                 if !self.rows.links.can_link(pair)
-                    || !is_certain && !self.is_plausible(terms, basis, pair, is_first)
+                    || !is_certain && !self.is_plausible(terms, basis, pair, is_first) && !(may_be_edited && self.is_one_edit(pair))
                 {
                     return false;
                 }
@@ -315,6 +353,15 @@ impl Search<'_, '_> {
         self.rows.is_telling(field) && terms.iter().all(|term| term.field != field)
     }
 
+    /// Whether the rows differ only in a text that identifies nothing. Another date or product makes another order.
+    fn is_one_edit(&self, pair: Pair) -> bool {
+        let Comparison { agreeing, differing } = self.rows.compare(pair);
+        let is_key = |field| self.evidence.constraints.iter().any(|constraint| constraint.fields.contains(&field));
+        agreeing.len() >= FIELDS_BESIDE_AN_EDIT
+            && agreeing.iter().any(|&field| self.rows.is_telling(field))
+            && matches!(differing[..], [field] if self.role(field) == Role::Text && !is_key(field))
+    }
+
     fn is_plausible(&self, terms: &[Term], basis: Basis, pair: Pair, is_first: bool) -> bool {
         let Comparison { agreeing, differing } = self.rows.compare(pair);
         let witnesses =
@@ -326,7 +373,50 @@ impl Search<'_, '_> {
         // Two John Smiths with different emails are two people.
         let mut decisive = self.rules.iter().flat_map(|rule| &rule.terms).map(|term| term.field);
         let is_overruled = decisive.any(|field| differing.contains(&field))
-            || !is_first && matches!(basis, Basis::Combination);
+            || !is_first && matches!(basis, Basis::Combination | Basis::AllButOne);
         self.rows.are_twins(pair) || !is_contradicted && !is_overruled
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::discover::{
+        linking::{Attribute, Cells},
+        sample::Digest,
+    };
+
+    const ROLES: [Role; 4] = [Role::Universal, Role::Text, Role::Reference, Role::Other];
+
+    /// Each thing has few possible values in each field, of which 0 is empty, and is in one table or in both.
+    #[test]
+    fn rules_link_every_thing_that_both_tables_have_and_none_within_a_table() {
+        let thing = ([0..30_usize, 0..12_usize, 0..6_usize, 0..3_usize], 0..5_u8);
+        crosstie_testkit::for_all(2000, prop::collection::vec(thing, 2..14), |things| {
+            let in_table =
+                |absent: u8| (0..things.len()).filter(|&at| things[at].1 != absent).collect::<Vec<_>>();
+            let tables = [in_table(0), in_table(1).into_iter().rev().collect()];
+            let order = tables.concat();
+            let digest = |value: usize| if value == 0 { Digest::EMPTY } else { Digest::of_thing(value) };
+            let column =
+                |field: usize| Cells::Values(order.iter().map(|&at| digest(things[at].0[field])).collect());
+            let attributes = [0, 1, 2, 3].map(|field| Attribute { cells: column(field), is_evidence: true });
+            let mut rows = Rows::new(&attributes, &[tables[0].len(), tables[1].len()], false);
+            let must_link = tables.iter().all(|table| !table.is_empty());
+            let Ok(rules) =
+                find(&mut rows, &Evidence { roles: &ROLES, constraints: &[], must_link, is_whole: true })
+            else {
+                return;
+            };
+            assert!(rules.iter().all(|rule| rows.repeats(&rule.terms) == 0));
+            // The links are worked out again from the rules as they will be written.
+            let pairs = Vec::from_iter(rules.iter().flat_map(|rule| rows.pairs(&rule.terms).unwrap()));
+            for (row, thing) in tables[0].iter().enumerate().filter(|(_, thing)| tables[1].contains(thing)) {
+                let is_its_copy = |pair: &Pair| pair.0 == row && things[order[pair.1]].0 == things[*thing].0;
+                assert!(pairs.iter().any(is_its_copy), "thing {thing} would be doubled");
+            }
+        });
     }
 }

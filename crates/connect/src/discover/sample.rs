@@ -12,7 +12,7 @@ use super::schema::Kind;
 
 /// A longer text is cut to this many characters before it leaves the database.
 pub(crate) const LONGEST_TEXT: usize = 200;
-/// Bytes are read as this character, followed by their hex digits or, if there are many, by their number.
+/// Bytes are read as this character, followed by their hex digits or, if there are many, by `#` and their number.
 pub(crate) const BYTES_MARK: char = '\u{1}';
 const MICROSECONDS_A_DAY: i64 = 86_400_000_000;
 
@@ -85,6 +85,8 @@ pub(crate) struct Values {
     pub uuids: usize,
     pub emails: usize,
     pub bytes: usize,
+    /// The number of bytes in the longest binary value, unless all are short.
+    pub most_bytes: usize,
     pub lists: usize,
     pub objects: usize,
     /// Lists that hold lists or objects.
@@ -153,6 +155,8 @@ impl Values {
         let words = ["1", "0", "t", "f", "y", "n", "true", "false", "yes", "no"];
         count(&mut self.flags, words.iter().any(|word| word.eq_ignore_ascii_case(text)));
         count(&mut self.bytes, text.starts_with(BYTES_MARK));
+        let length = text.strip_prefix([BYTES_MARK]).and_then(|rest| rest.strip_prefix('#')?.parse().ok());
+        self.most_bytes = self.most_bytes.max(length.unwrap_or(0));
         count(&mut self.emails, text.contains('@') && !text.contains(' '));
         count(&mut self.uuids, is_uuid(text));
         count(&mut self.clocks, text.get(2..3) == Some(":") && text.parse::<jiff::civil::Time>().is_ok());

@@ -1,5 +1,7 @@
 //! Chooses one field type for columns whose databases have different types.
 
+use crosstie_model::Limits;
+
 use super::{
     names::plain,
     proposal::{FieldKind, Scalar},
@@ -19,6 +21,13 @@ pub(super) fn unify(columns: &[Sampled]) -> Result<FieldKind, String> {
         return Err(format!("a flow cannot carry values of the type {name}"));
     }
     if any(|kind| *kind == Kind::Binary) {
+        // One such value would keep its whole row from being read.
+        let limit = Limits::default().entity_bytes;
+        if columns.iter().any(|(_, values)| values.most_bytes / 3 * 4 > limit) {
+            return Err(format!(
+                "some of its values are over the limit of {limit} bytes for a row, in base64"
+            ));
+        }
         return match kinds.iter().all(|kind| matches!(kind, Kind::Binary | Kind::Untyped))
             && all_are(|values| values.bytes)
         {

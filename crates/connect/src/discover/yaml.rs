@@ -138,21 +138,23 @@ fn flow(name: &str, domain: &Domain, flow: &Flow) -> Vec<String> {
     };
     let binary: Vec<_> =
         flow.mappings.iter().filter(holds_bytes).flat_map(|own| own.columns.clone()).collect();
+    let json: Vec<_> =
+        flow.mappings.iter().filter(|own| own.is_json_text).flat_map(|own| own.columns.clone()).collect();
     let with = [
         Some(format!("connection: {}, table: {}", scalar(&flow.connection), scalar(&flow.table))),
         flow.id.as_ref().map(|id| format!("id: {}", columns(id))),
         flow.new_id.map(|new_id| format!("new_id: {}", if new_id == NewId::Next { "next" } else { "uuid" })),
         flow.key_field.as_ref().map(|column| format!("key_field: {}", scalar(column))),
         (!binary.is_empty()).then(|| format!("base64: {}", names(&binary))),
+        (!json.is_empty()).then(|| format!("json_text: {}", names(&json))),
         Some("missing: delete".into()),
         (!constants.is_empty()).then(|| format!("on_create: {{{constants}}}")),
     ];
     let with = Vec::from_iter(with.into_iter().flatten()).join(", ");
     let mut body = vec![format!("domain: {}", scalar(&domain.name)), format!("with: {{{with}}}")];
 
-    let is_same = |own: &Mapping| {
-        own.columns == [own.field.as_str()] && !own.defaults_to_blank && own.labels.is_empty()
-    };
+    let is_same =
+        |own: &Mapping| own.columns == [own.field.as_str()] && own.default.is_none() && own.labels.is_empty();
     let same = flow.mappings.iter().filter(|own| is_same(own)).count();
     let has_rest = same > 1 && flow.mappings.len() == domain.fields.len();
     if same < domain.fields.len() {
@@ -168,7 +170,7 @@ fn mapping(mapping: &Mapping) -> String {
     let options = [
         (mapping.columns != [mapping.field.as_str()])
             .then(|| format!("field: {}", columns(&mapping.columns))),
-        mapping.defaults_to_blank.then(|| "default: \"\"".into()),
+        mapping.default.as_ref().map(|default| format!("default: {default}")),
         (!mapping.labels.is_empty()).then(|| format!("values: {{{}}}", Vec::from_iter(labels).join(", "))),
     ];
     match (&mapping.columns[..], &options) {

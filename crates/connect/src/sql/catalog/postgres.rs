@@ -92,7 +92,7 @@ fn bounded(column: &str, kind: &Kind) -> String {
         Kind::Array(_) => format!("substr(to_json({column})::text, 1, {LONGEST_TEXT})"),
         Kind::Decimal => format!("{column}::numeric"),
         Kind::Binary => format!(
-            "chr(1) || CASE WHEN octet_length({column}) > {LONGEST_BYTES} THEN octet_length({column})::text \
+            "chr(1) || CASE WHEN octet_length({column}) > {LONGEST_BYTES} THEN '#' || octet_length({column}) \
              ELSE encode({column}, 'hex') END"
         ),
         _ => column.into(),

@@ -60,7 +60,7 @@ fn kind(column: &Json) -> Kind {
 fn bounded(column: &str, _: &Kind) -> String {
     format!(
         "CASE typeof({column}) WHEN 'text' THEN substr({column}, 1, {LONGEST_TEXT}) \
-         WHEN 'blob' THEN char(1) || iif(length({column}) > {LONGEST_BYTES}, length({column}), lower(hex({column}))) \
+         WHEN 'blob' THEN char(1) || iif(length({column}) > {LONGEST_BYTES}, '#' || length({column}), lower(hex({column}))) \
          ELSE {column} END"
     )
 }
