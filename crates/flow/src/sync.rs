@@ -214,7 +214,7 @@ fn place_in_sync(store: &FlowStore) -> impl Ord + use<> {
     let places = store.channel().ok().map(|(domain, source)| {
         let domain_place = model.domains.iter().position(|other| other.id == domain.id);
         (
-            ancestors(model, domain),
+            write_rank(model, domain),
             domain_place,
             domain.sources.iter().position(|other| other.id == source.id),
         )
@@ -222,9 +222,12 @@ fn place_in_sync(store: &FlowStore) -> impl Ord + use<> {
     (places, store.name().to_owned())
 }
 
-/// How many domains this one's references lead to, directly or not. A child has more than its parent, so sorting by
-/// this puts parents first.
-fn ancestors(model: &Model, domain: &Domain) -> usize {
-    let is_ancestor = |other: &&Domain| other.id != domain.id && other.descendants.contains(&domain.id);
-    model.domains.iter().filter(is_ancestor).count()
+/// Sorting by this puts parents first, and otherwise keeps the order of the model's domains. So a table whose foreign
+/// key is a plain field, such as a product's code, is written after the table that it names if it is listed later.
+///
+/// It is the last position among the domain and those that its references lead to, and then the number of those.
+fn write_rank(model: &Model, domain: &Domain) -> (usize, usize) {
+    let is_line = |other: &Domain| other.id == domain.id || other.descendants.contains(&domain.id);
+    let last = model.domains.iter().rposition(is_line).unwrap_or(0);
+    (last, model.domains.iter().filter(|other| is_line(other)).count())
 }

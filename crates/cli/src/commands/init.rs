@@ -16,6 +16,8 @@ use crate::{
     output::{counted, warn},
 };
 
+const FOR_FILES: [&str; 8] = ["files", "id", "id_from_row", "nulls", "encoding", "delimiter", "sheet", "format"];
+
 #[derive(Args)]
 pub struct Init {
     /// Files of sample data to infer the model from
@@ -23,7 +25,7 @@ pub struct Init {
     /// A database to keep in step, such as crm=postgres://ada@db/crm, shop=mysql://ada@db/shop or
     /// erp=sqlite:erp.db. Repeat it for each. It is only read, and its password is not written to the model
     // It is parsed later, since clap's error would repeat the URL with its password.
-    #[arg(long = "connect", value_name = "NAME=URL", conflicts_with_all = ["files", "FileOptions"])]
+    #[arg(long = "connect", value_name = "NAME=URL", conflicts_with_all = FOR_FILES)]
     databases: Vec<String>,
     /// Keep only these tables in step, each with its counterparts in the other databases
     #[arg(long, value_name = "TABLE", value_delimiter = ',', num_args = 1.., requires = "databases")]

@@ -82,7 +82,8 @@ pub(super) fn gist(column: &str, table: &str) -> String {
     if own.len() > 1 && own.last().is_some_and(|last| ["at", "on"].contains(&last.as_str())) {
         own.pop();
     }
-    stem(&own.iter().map(|word| synonym(word)).collect::<String>())
+    // `e_mail` is one word, whose second half must not be spelt out again.
+    stem(&own.iter().map(|word| if word == "mail" { word } else { synonym(word) }).collect::<String>())
 }
 
 /// What a name such as `billing_address_id` says that it refers to, as stems.

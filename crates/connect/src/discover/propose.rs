@@ -76,7 +76,8 @@ fn parents_first(layout: &Layout, pairings: &[Vec<Pairing>]) -> Vec<usize> {
     let parents = |(at, (group, pairings)): (usize, (&Group, &Vec<Pairing>))| -> Vec<_> {
         let is_needed = |pairing: &Pairing| pairing.sides(layout, group).any(|side| side.column().not_null);
         let parents = pairings.iter().filter_map(|pairing| Some((pairing.target()?, is_needed(pairing))));
-        parents.filter(|(parent, _)| *parent != at).collect()
+        let declared = layout.declared_parents(group).into_iter().map(|parent| (parent, false));
+        parents.chain(declared).filter(|(parent, _)| *parent != at).collect()
     };
     let parents: Vec<_> = layout.groups.iter().zip(pairings).enumerate().map(parents).collect();
     let (mut order, mut is_done) = (Vec::new(), vec![false; parents.len()]);
@@ -216,6 +217,7 @@ impl<'d> Draft<'d> {
             (kind, _) if is_own_id => self.own_id = kind.ok().filter(|_| !is_alone).map(draft),
             _ if is_alone => self.leave_out(pairing, "no other database's table has such a column".into()),
             (_, Some(ways)) => self.leave_out(pairing, format!("the database {}", ways[0])),
+            _ if let Some(reason) = overwriting(layout, &sides) => self.leave_out(pairing, reason),
             (Err(reason), _) => self.leave_out(pairing, reason),
             (Ok(kind), _) => self.fields.push(draft(kind)),
         }
@@ -345,6 +347,16 @@ impl<'d> Draft<'d> {
 /// How the database sets the column, if it does.
 fn computed(side: &Side) -> Option<&'static str> {
     if let Origin::Computed(how) = side.column().origin { Some(how) } else { None }
+}
+
+/// Why one side's computed values must not replace those that another side has. Filling a copy would otherwise
+/// give each of the original's rows the time of the copying as its time of change.
+fn overwriting(layout: &Layout, sides: &[Side]) -> Option<String> {
+    let (side, how) = sides.iter().find_map(|side| Some((side, computed(side)?)))?;
+    let has_own = |other: &Side| computed(other).is_none() && other.sampled().1.filled > 0;
+    let is_unrelated = side.column().kind.is_temporal() || side.table.sample.rows == 0;
+    let connection = &layout.schemas[side.member.database].connection;
+    (is_unrelated && sides.iter().any(has_own)).then(|| format!("{connection} {how}, which would overwrite the other side's values"))
 }
 
 fn need(sides: &[Side]) -> Need {

@@ -103,6 +103,16 @@ impl<'l> Layout<'l> {
         self.groups[group].members.iter().copied().find(|member| member.database == beside.database)
     }
 
+    /// The groups that a group's foreign keys refer to, also where they become no reference.
+    pub fn declared_parents(&self, group: &Group) -> Vec<usize> {
+        let parents = |&member: &Member| {
+            let schema = &self.schemas[member.database];
+            let tables = member.table(self.schemas).foreign_keys.iter().filter_map(|key| schema.table_named(&key.table));
+            tables.filter_map(move |table| Some(self.places.get(&Member { table, ..member })?.0))
+        };
+        group.members.iter().flat_map(parents).collect()
+    }
+
     /// The slots of each of a group's tables, in the order of their columns.
     pub fn slots(&self, group: &Group) -> Vec<Vec<Slot>> {
         let declared: Vec<_> = group.members.iter().map(|&member| self.declared(member)).collect();

@@ -171,7 +171,9 @@ fn column(reader: &mut Reader, options: &Options, field: &Field, is_nested: bool
         None if named.is_none() && inbound.is_some() => mapping.outbound.clear(),
         None => {}
     }
-    if field.list || !field.members().is_empty() {
+    // A column of lists that takes no null needs an empty one.
+    let empty_list = options.get("default").map(|yaml| json(yaml.node)).filter(|default| field.list && *default == serde_json::json!([]));
+    if empty_list.is_none() && (field.list || !field.members().is_empty()) {
         reader.forbid(options, &["default"], "for a list or a group");
     }
     if options.get("out").is_some() {
@@ -180,7 +182,7 @@ fn column(reader: &mut Reader, options: &Options, field: &Field, is_nested: bool
     Some(FieldMapping {
         inbound: inbound.or(mapping.inbound),
         codes: reader.optional(options, "values", |reader, yaml| codes(reader, yaml, field)),
-        default: reader.optional(options, "default", |reader, yaml| scalar(reader, yaml)),
+        default: empty_list.or_else(|| reader.optional(options, "default", |reader, yaml| scalar(reader, yaml))),
         ..mapping
     })
 }
