@@ -16,7 +16,8 @@ use crate::{
     output::{counted, warn},
 };
 
-const FOR_FILES: [&str; 8] = ["files", "id", "id_from_row", "nulls", "encoding", "delimiter", "sheet", "format"];
+const FOR_FILES: [&str; 8] =
+    ["files", "id", "id_from_row", "nulls", "encoding", "delimiter", "sheet", "format"];
 
 #[derive(Args)]
 pub struct Init {

@@ -238,7 +238,8 @@ impl<'r> Rows<'r> {
         let odds = values.fold(1, usize::saturating_mul);
         let is_distinctive = agreeing.iter().any(|&field| self.is_nearly_unique(field));
         self.evidence().all(|field| self.are_equal(field, pair))
-            || is_distinctive && (differing.is_empty() || differing.len() == 1 && (telling >= 3 || odds >= TWIN_ODDS))
+            || is_distinctive
+                && (differing.is_empty() || differing.len() == 1 && (telling >= 3 || odds >= TWIN_ODDS))
     }
 
     /// The rows of things that some table with rows lacks.

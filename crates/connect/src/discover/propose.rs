@@ -356,7 +356,8 @@ fn overwriting(layout: &Layout, sides: &[Side]) -> Option<String> {
     let has_own = |other: &Side| computed(other).is_none() && other.sampled().1.filled > 0;
     let is_unrelated = side.column().kind.is_temporal() || side.table.sample.rows == 0;
     let connection = &layout.schemas[side.member.database].connection;
-    (is_unrelated && sides.iter().any(has_own)).then(|| format!("{connection} {how}, which would overwrite the other side's values"))
+    (is_unrelated && sides.iter().any(has_own))
+        .then(|| format!("{connection} {how}, which would overwrite the other side's values"))
 }
 
 fn need(sides: &[Side]) -> Need {

@@ -107,7 +107,11 @@ impl<'l> Layout<'l> {
     pub fn declared_parents(&self, group: &Group) -> Vec<usize> {
         let parents = |&member: &Member| {
             let schema = &self.schemas[member.database];
-            let tables = member.table(self.schemas).foreign_keys.iter().filter_map(|key| schema.table_named(&key.table));
+            let tables = member
+                .table(self.schemas)
+                .foreign_keys
+                .iter()
+                .filter_map(|key| schema.table_named(&key.table));
             tables.filter_map(move |table| Some(self.places.get(&Member { table, ..member })?.0))
         };
         group.members.iter().flat_map(parents).collect()

@@ -192,7 +192,8 @@ impl Search<'_, '_> {
 
     /// A rule on a name and a phone number misses a customer whose number one side has changed.
     fn try_for_edited_rows(&mut self) {
-        let mut compared: Vec<_> = self.rules.iter().flat_map(|rule| &rule.terms).map(|term| term.field).collect();
+        let mut compared: Vec<_> =
+            self.rules.iter().flat_map(|rule| &rule.terms).map(|term| term.field).collect();
         compared.sort_unstable();
         compared.dedup();
         for edited in compared {
@@ -201,7 +202,9 @@ impl Search<'_, '_> {
             }
             let others = self.fields(|role| role <= Role::Other).into_iter();
             let others = others.filter(|&field| field != edited && self.rows.overlaps(field)).take(MAX_TERMS);
-            let terms: Vec<_> = others.map(|field| Term { or_empty: self.rows.has_empty(field), ..Term::on(field) }).collect();
+            let terms: Vec<_> = others
+                .map(|field| Term { or_empty: self.rows.has_empty(field), ..Term::on(field) })
+                .collect();
             if terms.len() >= FIELDS_BESIDE_AN_EDIT && terms.iter().any(|term| !term.or_empty) {
                 self.try_rule(terms, Basis::AllButOne);
             }
@@ -328,7 +331,9 @@ impl Search<'_, '_> {
         for &pair in pairs {
             if !self.rows.links.are_linked(pair) {
                 if !self.rows.links.can_link(pair)
-                    || !is_certain && !self.is_plausible(terms, basis, pair, is_first) && !(may_be_edited && self.is_one_edit(pair))
+                    || !is_certain
+                        && !self.is_plausible(terms, basis, pair, is_first)
+                        && !(may_be_edited && self.is_one_edit(pair))
                 {
                     return false;
                 }
@@ -356,7 +361,8 @@ impl Search<'_, '_> {
     /// Whether the rows differ only in a text that identifies nothing. Another date or product makes another order.
     fn is_one_edit(&self, pair: Pair) -> bool {
         let Comparison { agreeing, differing } = self.rows.compare(pair);
-        let is_key = |field| self.evidence.constraints.iter().any(|constraint| constraint.fields.contains(&field));
+        let is_key =
+            |field| self.evidence.constraints.iter().any(|constraint| constraint.fields.contains(&field));
         agreeing.len() >= FIELDS_BESIDE_AN_EDIT
             && agreeing.iter().any(|&field| self.rows.is_telling(field))
             && matches!(differing[..], [field] if self.role(field) == Role::Text && !is_key(field))

@@ -172,7 +172,10 @@ fn column(reader: &mut Reader, options: &Options, field: &Field, is_nested: bool
         None => {}
     }
     // A column of lists that takes no null needs an empty one.
-    let empty_list = options.get("default").map(|yaml| json(yaml.node)).filter(|default| field.list && *default == serde_json::json!([]));
+    let empty_list = options
+        .get("default")
+        .map(|yaml| json(yaml.node))
+        .filter(|default| field.list && *default == serde_json::json!([]));
     if empty_list.is_none() && (field.list || !field.members().is_empty()) {
         reader.forbid(options, &["default"], "for a list or a group");
     }
@@ -182,7 +185,8 @@ fn column(reader: &mut Reader, options: &Options, field: &Field, is_nested: bool
     Some(FieldMapping {
         inbound: inbound.or(mapping.inbound),
         codes: reader.optional(options, "values", |reader, yaml| codes(reader, yaml, field)),
-        default: empty_list.or_else(|| reader.optional(options, "default", |reader, yaml| scalar(reader, yaml))),
+        default: empty_list
+            .or_else(|| reader.optional(options, "default", |reader, yaml| scalar(reader, yaml))),
         ..mapping
     })
 }
