@@ -246,3 +246,74 @@ fn three_databases_share_what_at_least_two_have() {
     assert_eq!(three.rows("select name, colour from tags"), ["new|red", "old|NULL"]);
     assert_eq!(pair.one.rows("select body from note"), ["hello"]);
 }
+
+#[test]
+fn empty_lists_and_empty_bytes_pass_through_columns_that_take_no_null() {
+    let script = "
+        Postgres: create table t (id SERIAL_KEY, tags text[] not null, sizes int[], icon BYTES not null);
+        MariaDb Sqlite: create table t (id SERIAL_KEY, tags DOCUMENT not null, sizes DOCUMENT, icon BYTES not null);";
+    for kind in [MariaDb, Sqlite] {
+        let filled = format!("{script}\ninsert into t (tags, sizes, icon) values ('{{}}', '{{2,1,2}}', '')");
+        let Some(pair) = Pair::new((Postgres, kind), &filled, script) else { continue };
+        pair.connect();
+        assert_eq!(pair.two.rows("select tags, sizes, length(icon) from t"), ["[]|[2,1,2]|0"]);
+        pair.two
+            .run(r#"insert into t (tags, icon) values ('["a, b"]', FROM_HEX('00')), ('[]', FROM_HEX('01'))"#);
+        pair.sync();
+        assert_eq!(pair.one.rows("select tags, TO_HEX(icon) from t"), [r#"{"a, b"}|00"#, "{}|", "{}|01"]);
+    }
+}
+
+#[test]
+fn a_copy_that_stamps_its_rows_leaves_the_times_of_the_original_alone() {
+    let Some(pair) = Pair::new(
+        (Sqlite, MariaDb),
+        "create table t (id SERIAL_KEY, name text, changed MOMENT); insert into t values (1, 'Ana', '2020-01-01 00:00:00')",
+        "create table t (id SERIAL_KEY, name text, changed timestamp default now() on update now())",
+    ) else {
+        return;
+    };
+    assert_says(&pair.connect(), &["two sets it at each update"]);
+    assert_eq!(pair.one.rows("select * from t"), ["1|Ana|2020-01-01 00:00:00"]);
+}
+
+#[test]
+fn references_may_share_a_column_or_name_a_code_or_form_a_required_cycle() {
+    let script = "
+        create table company (code varchar(4) primary key);
+        create table depot (
+            company varchar(4) not null references company (code), nr integer not null, primary key (company, nr)
+        );
+        create table item (
+            company varchar(4) not null references company (code), sku varchar(9) not null, depot integer,
+            primary key (company, sku), foreign key (company, depot) references depot (company, nr)
+        );
+        create table writer (id SERIAL_KEY, login varchar(9) not null unique, company varchar(4) references company (code));
+        create table profile (writer_id integer primary key references writer (id), bio text);
+        create table article (id SERIAL_KEY, author varchar(9) references writer (login));
+        -- rows
+        insert into company values ('A'), ('B');
+        insert into depot values ('A', 1), ('B', 1);
+        insert into item values ('A', 'cap', null), ('B', 'cap', 1);
+        insert into writer values (7, 'ana', 'A');
+        insert into profile values (7, 'Hello');
+        insert into article (author) values ('ana');";
+    let queries = [
+        "select * from item",
+        "select login, bio from profile join writer on id = writer_id",
+        "select author from article",
+    ];
+    for pair in copies(script).take(3) {
+        fill(&pair, &queries);
+        pair.two.run("update item set depot = case when depot is null then 1 end");
+        pair.sync();
+        assert_eq!(pair.agreed(&queries)[0], ["A|cap|1", "B|cap|NULL"]);
+    }
+
+    let cycle = "create table store (id SERIAL_KEY, name text, boss integer not null references staff);
+                 create table staff (id SERIAL_KEY, name text, store integer not null references store);";
+    let rows = "begin; pragma DEFER_FOREIGN_KEYS = on;
+                insert into store values (3, 'Quay', 4); insert into staff values (4, 'Ana', 3); commit;";
+    let pair = Pair::of_files(&format!("{cycle}{rows}"), cycle);
+    fill(&pair, &["select s.name, b.name from store s join staff b on b.id = boss and b.store = s.id"]);
+}

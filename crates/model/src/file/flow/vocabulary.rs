@@ -428,7 +428,7 @@ pub static MAPPING: Section = Section {
         ),
         key(
             "default",
-            Shape::Scalar("a value, as the system writes it"),
+            Shape::Any("a value, as the system writes it, or for a list `[]`"),
             "This is written where the field is empty, and reads back as empty.",
         ),
         key(
