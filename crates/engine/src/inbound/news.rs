@@ -114,17 +114,16 @@ impl<'a> Engine<'a> {
                 Meaning::Known
             } else if theirs.is_empty() && held.is_none() {
                 Meaning::NeverHeld
-            } else if self.only_follows_own_delete(incoming.domain, field, (record, replica), &theirs) {
-                Meaning::Known
-            } else if field.has_references()
-                && self.only_drops_deleted(
-                    field,
-                    record,
-                    replica,
-                    replica.view().value(field.id),
-                    &theirs,
-                    incoming.entity.at,
-                )?
+            } else if self.only_follows_own_delete(incoming.domain, field, (record, replica), &theirs)
+                || field.has_references()
+                    && self.only_drops_deleted(
+                        field,
+                        record,
+                        replica,
+                        replica.view().value(field.id),
+                        &theirs,
+                        incoming.entity.at,
+                    )?
             {
                 Meaning::Known
             } else {

@@ -82,6 +82,28 @@ fn child_rows_over_http_must_say_whose_they_are() {
 }
 
 #[test]
+fn a_webhooks_item_gets_the_children_that_it_shows_in_the_order_of_their_ids() {
+    let rows = "at: 'places.edges[*].node', where: {kind: home}";
+    let text = with_flow(&format!(
+        "domain: people, with: {{connection: shop, get: /p}}, fields: {{city: {{rows: {{{rows}}}}}}}"
+    ));
+    let model = model(&text.replace("shop: {channel: changed}", "shop: {}"));
+    let children_of = |mut item| {
+        model.flows[0].destination().add_embedded_children(&mut item);
+        item.get("city[]").cloned()
+    };
+    let place = |id: &str, kind: &str| json!({"id": id, "kind": kind});
+    let edges =
+        [place("10", "home"), place("1", "work"), place("9", "home")].map(|node| json!({"node": node}));
+    assert_eq!(
+        children_of(json!({"places": {"edges": edges}})),
+        Some(json!([place("9", "home"), place("10", "home")]))
+    );
+    assert_eq!(children_of(json!({"places": null})), Some(json!([])));
+    assert_eq!(children_of(json!({"name": "Ada"})), None);
+}
+
+#[test]
 fn a_slip_in_an_expression_of_time_is_named() {
     for (since, words) in [
         ("field: 'time.fromEpoch(at)'", "time.fromEpoch(count, unit)"),

@@ -37,7 +37,8 @@ impl ChildSet {
             let mut calls = http.calls.clone();
             let list = calls.read.take();
             let endpoint = Endpoint {
-                id: rows.id_field().into(),
+                id: rows.id_field(),
+                id_parts: Vec::new(),
                 key_field: None,
                 deleted: None,
                 since: None,

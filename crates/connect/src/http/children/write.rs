@@ -80,38 +80,33 @@ impl HttpConnector {
             .collect();
         let mut answers =
             self.write_or_reactivate_first(&own.iter().flatten().collect::<Vec<_>>()).into_iter();
-        let steps = writes.iter().zip(&own).zip(cleared).map(|((&write, own), cleared)| {
-            let result = cleared.and_then(|has_deleted| match own.as_ref().and_then(|_| answers.next()) {
-                Some(Err(fault)) if has_deleted => Err(made_in_part(fault)),
-                answer => answer.unwrap_or_else(|| Ok(Written::default())),
-            });
-            (write, own.is_some(), result)
+        let result_of = |(own, cleared): (&Option<Write>, Result<bool, Fault>)| {
+            let has_deleted = cleared?;
+            let result = own.as_ref().and_then(|_| answers.next()).unwrap_or_else(|| Ok(Written::default()));
+            result.map_err(|fault| if has_deleted { made_in_part(fault) } else { fault })
+        };
+        let mut results: Vec<_> = own.iter().zip(cleared).map(result_of).collect();
+
+        let with_children = |(at, write): (usize, &&Write)| {
+            let (Change::Update(parent), Ok(written)) = (&write.change, &results[at]) else { return None };
+            // The update may have changed a part of the parent's key.
+            let parent = self.endpoint.id_after(parent, &write.payload).unwrap_or_else(|| parent.clone());
+            // An answer with another ID stops the flow, and the children would only add to the damage.
+            let is_same_row = written.id.as_ref().is_none_or(|id| id.trim() == parent.trim());
+            (is_same_row && self.endpoint.has_children_in(&write.payload)).then_some((at, parent))
+        };
+        let (updates, lists) =
+            (Vec::from_iter(writes.iter().enumerate().filter_map(with_children)), self.child_lists());
+        let outcomes = self.in_parallel(&updates, |(at, parent)| {
+            let write = Write { change: Change::Update(parent.clone()), ..writes[*at].clone() };
+            self.update_children(&write, parent, own[*at].is_some(), &lists)
         });
-        let (steps, lists) = (Vec::from_iter(steps), self.child_lists());
-        let outcomes =
-            self.in_parallel(&steps, |(write, is_parent_written, result)| match (&write.change, result) {
-                // An answer with another ID stops the flow, and the children would only add to the damage.
-                (Change::Update(parent), Ok(written))
-                    if written.id.as_ref().is_none_or(|id| id.trim() == parent.trim()) =>
-                {
-                    self.update_children(write, parent, *is_parent_written, &lists)
-                }
-                _ => Ok(false),
-            });
-        let finish =
-            |((write, is_parent_written, result), outcome): ((&Write, bool, WriteResult), Result<_, _>)| {
-                match outcome {
-                    Err(fault) if is_parent_written && result.is_ok() => match write.change {
-                        Change::Update(_) if self.endpoint.has_children_in(&write.payload) => {
-                            Err(made_in_part(fault))
-                        }
-                        _ => result,
-                    },
-                    Err(fault) => result.and(Err(fault)),
-                    Ok(_) => result,
-                }
-            };
-        steps.into_iter().zip(outcomes).map(finish).collect()
+        for (&(at, _), outcome) in updates.iter().zip(outcomes) {
+            if let Err(fault) = outcome {
+                results[at] = Err(if own[at].is_some() { made_in_part(fault) } else { fault });
+            }
+        }
+        results
     }
 
     /// The write without its children. None for an update that has nothing else.
@@ -272,7 +267,11 @@ impl ChildSet {
             let results = connector
                 .unless_down(|| connector.write_group(group))
                 .unwrap_or_else(|fault| vec![Err(fault)]);
-            results.into_iter().fold(true, |goes_on, result| progress.note(self, result.map(drop)) && goes_on)
+            let mut goes_on = true;
+            for result in results {
+                goes_on &= progress.note(self, result.map(drop));
+            }
+            goes_on
         })
     }
 }
