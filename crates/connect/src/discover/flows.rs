@@ -125,6 +125,7 @@ fn mapping(layout: &Layout, side: Side, sides: &[Side], (draft, field): (&FieldD
         columns: side.table.names_of(&side.slot.columns),
         is_read_only,
         default: blank.filter(|_| column.not_null && !is_read_only && !side.is_in_id(layout)),
+        is_json_text: is_text && column.kind == Kind::Json,
         labels,
     }
 }

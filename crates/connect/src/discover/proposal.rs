@@ -108,6 +108,8 @@ pub(super) struct Mapping {
     pub is_read_only: bool,
     /// What an empty value is written as, in a column that takes no null.
     pub default: Option<Json>,
+    /// The column holds JSON, and the field holds that as text.
+    pub is_json_text: bool,
     /// The hub's values with this table's labels for them, if any differ.
     pub labels: Vec<(String, String)>,
 }

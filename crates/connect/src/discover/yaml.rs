@@ -138,12 +138,15 @@ fn flow(name: &str, domain: &Domain, flow: &Flow) -> Vec<String> {
     };
     let binary: Vec<_> =
         flow.mappings.iter().filter(holds_bytes).flat_map(|own| own.columns.clone()).collect();
+    let json: Vec<_> =
+        flow.mappings.iter().filter(|own| own.is_json_text).flat_map(|own| own.columns.clone()).collect();
     let with = [
         Some(format!("connection: {}, table: {}", scalar(&flow.connection), scalar(&flow.table))),
         flow.id.as_ref().map(|id| format!("id: {}", columns(id))),
         flow.new_id.map(|new_id| format!("new_id: {}", if new_id == NewId::Next { "next" } else { "uuid" })),
         flow.key_field.as_ref().map(|column| format!("key_field: {}", scalar(column))),
         (!binary.is_empty()).then(|| format!("base64: {}", names(&binary))),
+        (!json.is_empty()).then(|| format!("json_text: {}", names(&json))),
         Some("missing: delete".into()),
         (!constants.is_empty()).then(|| format!("on_create: {{{constants}}}")),
     ];

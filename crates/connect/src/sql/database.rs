@@ -61,6 +61,8 @@ pub(super) enum ColumnKind {
     /// Bytes in a column that the flow names in `base64`.
     Base64,
     Json,
+    /// JSON in a column that the flow names in `json_text`.
+    JsonText,
     Array,
     Other,
 }

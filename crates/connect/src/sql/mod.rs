@@ -136,12 +136,14 @@ impl SqlConnector {
             };
         let query = settings.query.as_ref().map(|query| Relation::query(dialect, database, query));
         let mut query = query.transpose().map_err(misnamed)?;
-        // MySQL's bytes are in base64 anyway, and its columns know their lengths.
         let columns = catalog.columns.iter_mut().chain(query.iter_mut().flat_map(|query| &mut query.columns));
-        for column in
-            columns.filter(|column| dialect != Dialect::MySql && settings.base64.contains(&column.name))
-        {
-            column.kind = ColumnKind::Base64;
+        for column in columns {
+            // MySQL's bytes are in base64 anyway, and its columns know their lengths.
+            if dialect != Dialect::MySql && settings.base64.contains(&column.name) {
+                column.kind = ColumnKind::Base64;
+            } else if column.kind == ColumnKind::Json && settings.json_text.contains(&column.name) {
+                column.kind = ColumnKind::JsonText;
+            }
         }
         let endpoint = keys::with_default_key(endpoint, &catalog, query.as_ref());
         if !endpoint.id_parts.is_empty() {
@@ -212,7 +214,10 @@ fn check_columns<'n>(relation: &Relation, mut names: impl Iterator<Item = &'n st
 
 impl Connector for SqlConnector {
     fn check(&self) -> Result<(), Fault> {
-        check_columns(&self.view, self.settings.base64.iter().map(String::as_str))?;
+        check_columns(
+            &self.view,
+            self.settings.base64.iter().chain(&self.settings.json_text).map(String::as_str),
+        )?;
         check_columns(&self.view, self.needs.read.iter().flatten().map(String::as_str))?;
         let mut read = self.needs.read.iter().flatten().filter(|_| self.settings.query.is_none());
         if let Some(name) = read.find(|name| !self.catalog.is_readable(name)) {

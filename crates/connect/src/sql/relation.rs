@@ -104,6 +104,14 @@ impl Relation {
                     *cell = utc;
                 }
             }
+            for Column { name, .. } in
+                self.selected.iter().filter(|column| column.kind == ColumnKind::JsonText)
+            {
+                row.get_mut(name)
+                    .filter(|cell| !cell.is_null())
+                    .into_iter()
+                    .for_each(|cell| *cell = cell.to_string().into());
+            }
             for name in &self.lists {
                 if let Some(choices) = row[name].as_str() {
                     row[name] = choices.split(',').filter(|choice| !choice.is_empty()).collect();

@@ -83,6 +83,7 @@ impl SqlConnector {
     pub(super) fn fit(&self, kind: &ColumnKind, value: &Json) -> Result<Param, String> {
         let (text, locale) = (as_text(value), &self.needs.locale);
         Ok(match (kind, value) {
+            (ColumnKind::JsonText, _) => Param::Text(text.into()),
             (ColumnKind::Json, _) => Param::Text(json_text(value)),
             (ColumnKind::Array, Json::Array(items)) => Param::Text(array_text(items)),
             (ColumnKind::Choices(_), Json::Array(items)) => {

@@ -199,6 +199,8 @@ pub struct SqlEndpoint {
     pub new_id: Option<NewId>,
     /// The binary columns whose values travel as base64, whatever the database's own spelling.
     pub base64: Vec<String>,
+    /// The JSON columns whose values travel as JSON text, even if they are no objects or lists.
+    pub json_text: Vec<String>,
 }
 
 /// How a flow makes the ID of a new row, where the database makes none.

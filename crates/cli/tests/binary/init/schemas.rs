@@ -317,3 +317,15 @@ fn references_may_share_a_column_or_name_a_code_or_form_a_required_cycle() {
     let pair = Pair::of_files(&format!("{cycle}{rows}"), cycle);
     fill(&pair, &["select s.name, b.name from store s join staff b on b.id = boss and b.store = s.id"]);
 }
+
+#[test]
+fn json_that_is_no_object_keeps_its_type() {
+    let tables = "create table t (id SERIAL_KEY, setting DOCUMENT);";
+    let script = format!(
+        r#"{tables} -- rows
+        insert into t (setting) values ('true'), ('false'), ('5'), ('"5"'), (null);"#
+    );
+    for pair in copies(&script).take(4) {
+        fill(&pair, &["select setting from t"]);
+    }
+}

@@ -277,6 +277,7 @@ pub(super) fn sql(reader: &mut Reader, options: &Options) -> SqlEndpoint {
     SqlEndpoint {
         find: columns("find"),
         base64: columns("base64"),
+        json_text: columns("json_text"),
         table: reader.optional(options, "table", Reader::string),
         query: reader.optional(options, "query", Reader::string),
         creates_table: reader.flag(options, "create_table").unwrap_or(false),

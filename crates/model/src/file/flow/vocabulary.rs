@@ -723,6 +723,12 @@ pub static ENDPOINT: Section = Section {
             "These binary columns are read and written as base64, in every kind of database.",
         )
         .only_for(SQL_ENDPOINT),
+        key(
+            "json_text",
+            Shape::ListOf(&Shape::Text),
+            "These JSON columns are read and written as JSON text, so a string keeps its quotes.",
+        )
+        .only_for(SQL_ENDPOINT),
         key("query", Shape::Text, "This `SELECT` is read in place of the table.").only_for(SQL_ENDPOINT),
         key(
             "get",
