@@ -12,6 +12,11 @@ use super::{
 /// Numbers and dates are shared by chance more often than texts, so more of them must be.
 const NUMBERS_BEYOND_CHANCE: usize = 20;
 
+/// Whether two slots hold the same thing.
+type Test<'t> = &'t dyn Fn(Side, Side) -> bool;
+/// The position, among the tests in `pair`, of the one that goes by values.
+const BY_VALUES: usize = 4;
+
 /// The slots of a group's tables that hold the same thing. It becomes a field, unless it is left out.
 #[derive(Clone)]
 pub(super) struct Pairing {
@@ -86,7 +91,7 @@ pub(super) fn pair(layout: &Layout, group: &Group) -> Vec<Pairing> {
             && (a.column().kind == Kind::Integer) == (b.column().kind == Kind::Integer)
     };
     let is_own_id = |side: Side| side.is_id(layout) && side.column().is_generated();
-    let tests: [&dyn Fn(Side, Side) -> bool; 6] = [
+    let tests: [Test; 6] = [
         &|a, b| name(a) == name(b),
         &|a, b| stem(&name(a)) == stem(&name(b)),
         &|a, b| gist_of(a) == gist_of(b) && is_own_id(a) == is_own_id(b),
@@ -113,7 +118,7 @@ pub(super) fn pair(layout: &Layout, group: &Group) -> Vec<Pairing> {
                 let is_same = |other: &Slot| other.columns == slot.columns;
                 if fitting.iter().filter(|(rival, other)| rival == index || is_same(other)).count() == 1 {
                     pairings[*index].slots[at] = Some(slot.clone());
-                    pairings[*index].is_by_values |= round == 4;
+                    pairings[*index].is_by_values |= round == BY_VALUES;
                     free.retain(|other| !is_same(other));
                 }
             }

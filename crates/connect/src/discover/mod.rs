@@ -32,6 +32,9 @@ pub use address::{Export, NamedUrl};
 pub use proposal::LeftOut;
 use survey::Survey;
 
+/// `linking` has one bit of a word for each.
+const MAX_DATABASES: usize = 64;
+
 #[derive(Default)]
 pub struct DiscoveryOptions {
     /// Only these tables are kept in step, each with its counterparts. If there are none, all are.
@@ -72,6 +75,8 @@ pub enum DiscoveryError {
          For a copy, create the empty tables first"
     )]
     NoTables { connection: String },
+    #[error("there are more than {MAX_DATABASES} databases. Name fewer")]
+    TooMany,
     #[error("two databases are named `{0}`. Give each its own name")]
     RepeatedName(String),
     #[error("`{0}` and `{1}` have the same URL. Name two different databases")]
@@ -81,6 +86,9 @@ pub enum DiscoveryError {
 }
 
 pub fn discover(databases: &[NamedUrl], options: &DiscoveryOptions) -> Result<Discovered, DiscoveryError> {
+    if databases.len() > MAX_DATABASES {
+        return Err(DiscoveryError::TooMany);
+    }
     let (mut addresses, mut variables) = (Vec::<(&str, address::Address)>::new(), Vec::new());
     for database in databases {
         let address = database.address(&options.environment, &mut variables);

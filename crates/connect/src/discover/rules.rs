@@ -330,11 +330,10 @@ impl Search<'_, '_> {
             self.rules.iter().all(|rule| rule.terms.iter().all(|term| !self.rows.overlaps(term.field)));
         for &pair in pairs {
             if !self.rows.links.are_linked(pair) {
-                if !self.rows.links.can_link(pair)
-                    || !is_certain
-                        && !self.is_plausible(terms, basis, pair, is_first)
-                        && !(may_be_edited && self.is_one_edit(pair))
-                {
+                let is_believed = is_certain
+                    || self.is_plausible(terms, basis, pair, is_first)
+                    || may_be_edited && self.is_one_edit(pair);
+                if !is_believed || !self.rows.links.can_link(pair) {
                     return false;
                 }
                 self.rows.links.link(pair);

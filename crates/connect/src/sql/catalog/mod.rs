@@ -88,8 +88,8 @@ impl CatalogReader {
             tables.get_mut(text(&parts[0], "owner")).map(|table| add_key(table, parts));
         }
         for row in self.select(queries.triggers)? {
-            let trigger = Trigger { text: text(&row, "text").into() };
-            tables.get_mut(text(&row, "owner")).into_iter().next().map(|table| table.triggers.push(trigger));
+            let Some(table) = tables.get_mut(text(&row, "owner")) else { continue };
+            table.triggers.push(Trigger { text: text(&row, "text").into() });
         }
         let mut tables: Vec<_> = tables.into_values().collect();
         tables.iter_mut().for_each(|table| table.sample = Sample::new(table.columns.len()));
