@@ -121,12 +121,14 @@ fn refused_rows_fail_alone_wherever_they_stand_in_a_set() {
         let connector = database.open("table: thing");
         let numbers = [-1, 1, 2, 2, -2, -3, 3, 4, 5, 6, 1];
         let creates = numbers.map(|n| write(Change::Create, "k", json!({"n": n})));
-        let refused: Vec<_> = connector
-            .write(&creates.each_ref())
-            .iter()
-            .map(|result| matches!(result, Err(Fault::Refused(_))))
-            .collect();
-        assert_eq!(refused, [true, false, false, true, true, true, false, false, false, false, true]);
+        let outcome = |result: &Result<_, Fault>| match result {
+            Ok(_) => "made",
+            Err(Fault::Refused(_)) => "refused",
+            Err(Fault::Duplicate(_)) => "duplicate",
+            Err(other) => panic!("{other}"),
+        };
+        let outcomes = Vec::from_iter(connector.write(&creates.each_ref()).iter().map(outcome)).join(" ");
+        assert_eq!(outcomes, "refused made made duplicate refused refused made made made made duplicate");
         let stored: Vec<_> =
             read(&*connector).unwrap().iter().map(|row| row["n"].as_i64().unwrap()).collect();
         assert_eq!(stored, [1, 2, 3, 4, 5, 6]);
