@@ -40,7 +40,7 @@ fn truthful_systems_agree_through_crashes_and_lost_answers() {
 
 #[test]
 fn the_promise_holds_whatever_misbehaviour_a_seed_draws() {
-    check(None, 30, &["crashes", "answers lost", "deletes"]);
+    check(None, 30, &["crashes", "answers lost", "deletes", "writes of child rows"]);
 }
 
 /// A test for each misbehaviour, with the case that shows that it happened.

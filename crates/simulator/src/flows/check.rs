@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use super::{
     FlowWorld,
+    child_rows::texts_in,
     plan::{Table, TableKind},
     reports::{HubReport, ListedLosses},
     systems::{SimulatedSystems, TableRow, brief},
@@ -38,7 +39,8 @@ impl FlowWorld<'_> {
         let values = records
             .iter()
             .flatten()
-            .flat_map(|record| fields.iter().filter_map(|&field| record.fields.get(field)));
+            .flat_map(|record| fields.iter().chain(&["notes"]).filter_map(|&field| record.fields.get(field)))
+            .flat_map(texts_in);
         let recorded = values.filter_map(|value| systems.truth.edit_in(value)).collect();
         let mut checker =
             Checker { systems: &mut systems, reports: &reports, listed: &self.listed, recorded, fields };

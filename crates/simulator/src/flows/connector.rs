@@ -11,6 +11,7 @@ use serde_json::Value as Json;
 
 use super::{
     SharedSystems,
+    child_rows::{flattened, with_children},
     plan::{NAMES, Table, TableKind},
     reads::ListRead,
     systems::{FaultMode, SimulatedSystems},
@@ -75,6 +76,22 @@ impl SimulatedSystems {
 }
 
 impl SimulatedConnector {
+    fn shown(&self, row: Json) -> Json {
+        with_children(&self.endpoint.children, row)
+    }
+
+    fn write_one(&self, write: &Write) -> Result<Written, Fault> {
+        let mut systems = self.systems.get();
+        let at = write.id().and_then(|id| systems.find(self.table, id));
+        let flat =
+            flattened(&self.endpoint.children, write, at.map_or(&Json::Null, |at| &systems.rows[at].fields));
+        if flat.payload != write.payload {
+            systems.tally.count("writes of child rows", 1);
+        }
+        let written = systems.write(self.table, &flat)?;
+        Ok(Written { answer: self.shown(written.answer), ..written })
+    }
+
     fn list(
         &self,
         mut listing: ListRead,
@@ -85,7 +102,9 @@ impl SimulatedConnector {
                 Fault::Throttled { cause, .. } => Fault::Throttled { cause, next_page: listing.bookmark() },
                 other => other,
             })?;
-            if page.is_empty() || page.into_iter().try_for_each(&mut *take).is_break() {
+            if page.is_empty()
+                || page.into_iter().map(|row| self.shown(row)).try_for_each(&mut *take).is_break()
+            {
                 return Ok(listing.summary);
             }
         }
@@ -140,18 +159,22 @@ impl Connector for SimulatedConnector {
     }
 
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>> {
-        creates.iter().map(|create| self.systems.get().look_up(self.table, &create.key)).collect()
+        let find = |create: &&Write| {
+            let rows = self.systems.get().look_up(self.table, &create.key)?;
+            Ok(rows.map(|rows| rows.into_iter().map(|row| self.shown(row)).collect()))
+        };
+        creates.iter().map(find).collect()
     }
 
     fn get(&self, writes: &[&Write]) -> Vec<Result<Option<Row>, Fault>> {
         let get = |write: &&Write| {
             let fields = self.systems.get().reread(self.table, write.id().map_or("", |id| id.as_str()))?;
-            Ok(fields.map(|fields| Row { fields, etag: None }))
+            Ok(fields.map(|fields| Row { fields: self.shown(fields), etag: None }))
         };
         writes.iter().map(get).collect()
     }
 
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>> {
-        writes.iter().map(|write| self.systems.get().write(self.table, write)).collect()
+        writes.iter().map(|write| self.write_one(write)).collect()
     }
 }

@@ -7,6 +7,7 @@
 //! the `steward` resolves the hub's `reports`, and `check` judges what is left.
 
 mod check;
+mod child_rows;
 mod connector;
 mod incidents;
 mod misbehaviour;

@@ -52,6 +52,7 @@ impl Plan {
             fields["parent"] =
                 json!({"type": "reference", "to": parent.name(), "enforce_outgoing": self.enforces});
         }
+        self.lay_out(&mut fields);
         let rules = if self.has_rule { json!([["tag"]]) } else { json!([]) };
         json!({"fields": fields, "match": rules, "sources": sources})
     }
@@ -78,7 +79,7 @@ impl Plan {
         if self.has_in(table.system, Misbehaviour::MergeInto) {
             extend(&mut with, json!({"deleted": "inactive", "merged_into": "survivor"}));
         }
-        json!({"domain": kind, "with": with})
+        json!({"domain": kind, "with": with, "fields": self.mapping(table)})
     }
 
     fn direct_flow(&self, to: Table) -> Json {

@@ -310,6 +310,7 @@ impl fmt::Display for Plan {
             .iter()
             .zip(&self.profiles)
             .try_for_each(|(name, profile)| writeln!(f, "{name}: {profile:?}"))?;
+        writeln!(f, "Layout: {:?}", self.layout())?;
         let Self { kinds, has_rule, enforces, chunking, .. } = self;
         writeln!(
             f,

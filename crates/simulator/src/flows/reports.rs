@@ -6,10 +6,10 @@ use crosstie_hub::{
     EntryQuery, ItemState, Paging,
     view::{DisputeView, EntryView, MessageView, RecordView},
 };
-use serde_json::Value as Json;
 
 use super::{
     FlowWorld,
+    child_rows::texts_in,
     plan::{NAMES, Table, TableKind},
     truth::{TaggedThing, TextEdit, ThingState},
 };
@@ -150,14 +150,13 @@ impl FlowWorld<'_> {
                 let truth = &self.systems.get().truth;
                 // The kept value counts as listed only if the thing is deleted. Otherwise it must still reach every
                 // system.
-                let kept = if truth[thing].state == ThingState::Deleted {
-                    &conflict.kept.value
-                } else {
-                    &Json::Null
-                };
-                self.listed.edits.extend(
-                    [&conflict.replaced.value, kept].map(|value| truth.edit_in(value)).iter().flatten(),
-                );
+                let (mut listed, kept) = (texts_in(&conflict.replaced.value), texts_in(&conflict.kept.value));
+                if truth[thing].state == ThingState::Deleted {
+                    listed.extend(kept);
+                } else if conflict.replaced.value.is_array() {
+                    listed.retain(|text| !kept.contains(text));
+                }
+                self.listed.edits.extend(listed.into_iter().filter_map(|text| truth.edit_in(text)));
             }
         }
         Ok(())

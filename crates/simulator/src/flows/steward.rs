@@ -9,6 +9,7 @@ use crosstie_model::RawEntity;
 
 use super::{
     FlowWorld, Misbehaviour,
+    child_rows::texts_in,
     plan::{CreateRecovery, Table, TableKind},
     reports::{HubReport, ReportDetail},
     systems::{LinkState, TableRow, Writer},
@@ -146,8 +147,8 @@ impl FlowWorld<'_> {
         let row = row.map(|at| (at, systems.rows[at].link, systems.rows[at].thing));
         let is_deleted = row.is_some_and(|(_, _, thing)| systems.truth[thing].state == ThingState::Deleted);
         if row.is_none() || is_deleted {
-            let shown = ["a", "b", "c"].map(|field| systems.truth.edit_in(&entry.entity[field]));
-            self.listed.edits.extend(shown.into_iter().flatten());
+            let shown = ["a", "b", "c", "notes"].into_iter().flat_map(|field| texts_in(&entry.entity[field]));
+            self.listed.edits.extend(shown.filter_map(|text| systems.truth.edit_in(text)));
             let last_parent = |&thing: &TaggedThing| {
                 let shown =
                     table.parent().and_then(|parents| systems.row_named(parents, &entry.entity["parent"]));
