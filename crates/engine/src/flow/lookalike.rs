@@ -4,7 +4,10 @@
 //! since, it still shares most values with its record. That is reason enough to hold a create back, but never to
 //! make a link.
 
-use crosstie_model::{RecordId, flow::Path};
+use crosstie_model::{
+    RecordId,
+    flow::{ChildRows, Path},
+};
 use foldhash::HashMap;
 use serde_json::Value as Json;
 use xxhash_rust::xxh3::xxh3_64;
@@ -81,7 +84,11 @@ impl CandidateOriginals {
 /// Its values then still equal the payload's, apart from the one that the write is about to change.
 pub fn is_unrelated_row(key_field: &Path, row: &Json, payload: &Json) -> bool {
     let features = |values: &Json| {
-        let members = values.as_object().into_iter().flatten().filter(|(name, _)| *name != key_field.root());
+        let members = values
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| *name != key_field.root() && !ChildRows::is_name(name));
         Fingerprint::of(members.map(|(name, value)| (name, value.clone())))
     };
     let agreements = features(row).agreements(&features(payload));

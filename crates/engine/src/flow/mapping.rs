@@ -2,7 +2,7 @@
 
 use crosstie_model::{
     Domain, EntityOp, Moment, Raw, RawEntity, RecordId, Source, Text,
-    flow::{Endpoint, FieldMapping, HubFlow, Path, id_in},
+    flow::{ChildRows, Endpoint, FieldMapping, HubFlow, Path, id_in},
     shortened,
 };
 use serde_json::{Map, Value as Json};
@@ -246,12 +246,15 @@ fn mark_deleted(entity: &mut RawEntity, survivor: Option<Text>) {
 }
 
 /// Whether a row has all the values in a create's payload. A payload without values matches no row. A number
-/// matches the same number as text.
+/// matches the same number as text. Child rows do not count, since they may have yet to be written.
 pub fn holds_payload(row: &Json, payload: &Json) -> bool {
     let is_blank = |value: &Json| value.is_null() || value.as_str() == Some("");
     match payload {
         Json::Object(members) => {
-            let mut given = members.iter().filter(|(_, value)| !is_blank(value)).peekable();
+            let mut given = members
+                .iter()
+                .filter(|(name, value)| !is_blank(value) && !ChildRows::is_name(name))
+                .peekable();
             given.peek().is_some() && given.all(|(name, value)| holds_payload(&row[name], value))
         }
         _ => row == payload || id_in(payload).is_some_and(|text| id_in(row) == Some(text)),

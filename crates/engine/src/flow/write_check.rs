@@ -3,7 +3,10 @@
 
 use std::collections::VecDeque;
 
-use crosstie_model::{Domain, Fields, Locale, Raw, RawEntity, RecordId, Source, Text, flow::FieldMapping};
+use crosstie_model::{
+    Domain, Fields, Locale, Raw, RawEntity, RecordId, Source, Text,
+    flow::{ChildRows, FieldMapping, loose_form},
+};
 use serde_json::{Value as Json, json};
 
 use super::{Mapper, Message};
@@ -162,9 +165,12 @@ impl Mapper<'_> {
             let name = mapping.field.clone();
             let is_unordered =
                 self.domain.field_named(&name).is_some_and(|field| field.is_unordered_in(self.source.id));
+            let children =
+                mapping.rows.as_ref().and_then(|rows| self.flow.with.children_named(&rows.children));
             let is_same = |held, sent| {
                 is_same_value(held, sent, &self.source.locale)
                     || is_unordered && has_same_items(held, sent, &self.source.locale)
+                    || children.is_some_and(|children| needs_no_change(children, held, sent))
             };
             match shown.iter().find(|(sent, kept)| !is_same(kept, sent)) {
                 None if shown.is_empty() => held.unshown.push(name),
@@ -237,11 +243,20 @@ impl Engine<'_> {
 /// Whether the field is written as it is to one field of the system, so that the row's value can be read as the
 /// hub's.
 fn is_copied(mapping: &FieldMapping) -> bool {
-    matches!(&mapping.outbound[..], [(_, formula)] if formula.as_field().is_some_and(|path| !path.is_nested()))
+    mapping.rows.is_none()
+        && mapping.codes.is_none()
+        && mapping.default.is_none()
+        && matches!(&mapping.outbound[..], [(_, formula)] if formula.as_field().is_some_and(|path| !path.is_nested()))
 }
 
 fn is_empty(value: &Json) -> bool {
     [json!(null), json!(""), json!([]), json!({})].contains(value)
+}
+
+/// Whether writing these child rows again would do nothing. An emptied field is sent as a blank row, and leaves none.
+fn needs_no_change(children: &ChildRows, held: &Json, sent: &Json) -> bool {
+    let rows = held.as_array().zip(sent.as_array());
+    rows.is_some_and(|(held, sent)| children.changes(held, sent, &|_, value| loose_form(value)).is_empty())
 }
 
 /// Whether two lists are the same by [`is_same_value`], in any order.

@@ -112,7 +112,10 @@ impl<'a> Engine<'a> {
             // there.
             let given = replica.link().and_then(|link| link.given.get(field.id));
             let is_hidden = |slot: &Slot| given == Some(&slot.value) && given != replica.view().get(field.id);
-            let slot = record.slots.get(field.id).filter(|slot| slot.source != source.id || is_hidden(slot));
+            // In a merged list, the source that made the last edit need not have seen the others.
+            let may_be_unseen =
+                |slot: &&Slot| slot.source != source.id || is_hidden(slot) || field.merges_items();
+            let slot = record.slots.get(field.id).filter(may_be_unseen);
             let Some(slot) = slot else { continue };
             // An emptied field loses nothing by a delete, and a reference to a deleted record is never sent.
             let edit = self.without_end_dated(field, &slot.value)?;

@@ -5,7 +5,7 @@ use crosstie_model::{Field, FieldUpdate, ItemChange, Patch, RecordId, Value};
 use super::IncomingEntity;
 use crate::{
     Engine, EngineError, Record, Replica,
-    lists::{Merged, in_order_of, merge},
+    lists::{Merged, as_tidied, in_order_of, merge, same_items},
     references::Target,
     survivorship,
 };
@@ -67,7 +67,18 @@ impl Engine<'_> {
         let written = in_flight.map(|written| self.resolve(field, source, written, found)).transpose()?;
         let theirs = self.resolve_given(field, source, given, &held, found)?;
         let (held, written, theirs) = (completed(held), written.map(completed), completed(theirs));
-        let bases: Vec<_> = [&held].into_iter().chain(&written).collect();
+        // A write's echo may come with an edit to another item. What the system has only tidied is no part of that edit.
+        let mut echoes =
+            Vec::from_iter(written.iter().map(|written| as_tidied(field, (&held, written), &theirs)));
+        if let Some(before) = replica.unconfirmed.get(field.id) {
+            let before = self.resolve(field, source, before.first().unwrap_or(&Value::Empty), found)?;
+            echoes.push(as_tidied(field, (&completed(before), &held), &theirs));
+        }
+        echoes.retain(|echo| {
+            !same_items(field, echo, &held)
+                && written.as_ref().is_none_or(|written| !same_items(field, echo, written))
+        });
+        let bases: Vec<_> = [&held].into_iter().chain(&written).chain(&echoes).collect();
         let Merged { mut taken, kept } = merge(field, &bases, &repointed, &theirs, is_ordered);
         // A delete by `_op` is meant even if the view has no such item.
         if let FieldUpdate::Patch(Patch { key, changes }) = given {

@@ -78,6 +78,29 @@ pub(crate) fn changed_as_in(field: &Field, (from, to): (&Value, &Value), witness
     Value::list(items.collect())
 }
 
+/// What a system has made of a write, where `shown` is its list afterwards. The parts that the write did not touch are
+/// left as they were sent. If the system shows other values there, a user has edited them meanwhile or the system has
+/// computed them, and the next read brings them as news.
+pub(crate) fn outcome_of_write(field: &Field, (before, sent): (&Value, &Value), shown: &Value) -> Value {
+    let table = ItemTable::new(field, &[before], sent, shown);
+    // An item that was sent and does not show may be there under a tidied key, which must not pass for a new item.
+    if table
+        .rows
+        .iter()
+        .any(|row| row.record != row.bases[0] && !row.record.is_empty() && row.theirs.is_empty())
+    {
+        return shown.clone();
+    }
+    table.by_parts(&|_, before, sent, shown| if before == sent { sent } else { shown })
+}
+
+/// The list that was `sent`, with those of its written parts that `shown` has in a tidied form as they are there.
+pub(crate) fn as_tidied(field: &Field, (before, sent): (&Value, &Value), shown: &Value) -> Value {
+    ItemTable::new(field, &[before], sent, shown).by_parts(&|part, before, sent, shown| {
+        if before != sent && classify_echo(part, sent, &[], shown) == EchoKind::Tidied { shown } else { sent }
+    })
+}
+
 fn changed_item_as_in(field: &Field, (from, to): (&Value, &Value), witness: &Value) -> Value {
     match (from, to) {
         _ if witness == to || from == to => to.clone(),
@@ -133,6 +156,8 @@ struct Row<'v> {
     record: &'v Value,
     theirs: &'v Value,
 }
+
+type Choice<'v, 'c> = &'c dyn Fn(&Field, &'v Value, &'v Value, &'v Value) -> &'v Value;
 
 /// Lines up the versions of a list, with a row for each item.
 struct ItemTable<'v> {
@@ -222,6 +247,22 @@ impl<'v> ItemTable<'v> {
             && !self.field.members().is_empty()
             && self.rows.iter().any(is_removed_by_both)
             && self.rows.iter().any(|row| is_added_by_source(row) || is_added_to_record(row))
+    }
+
+    /// Makes a list by choosing each part from its first base, the record and the source.
+    fn by_parts(&self, choose: Choice<'v, '_>) -> Value {
+        let item = |Row { bases, record, theirs }: &Row<'v>| match (record, theirs) {
+            (Value::Group(_), Value::Group(_)) => {
+                let members = self.field.members().iter().map(|member| {
+                    let [base, record, theirs] =
+                        [bases[0], record, theirs].map(|group| group.member(&member.name));
+                    (member.name.clone(), choose(member, base, record, theirs).clone())
+                });
+                Value::group(members.collect())
+            }
+            _ => choose(self.field, bases[0], record, theirs).clone(),
+        };
+        Value::list(self.order(false).into_iter().map(|row| item(&self.rows[row])).collect())
     }
 
     /// The rows of the merged list. They keep the record's order, unless the source has moved an item.

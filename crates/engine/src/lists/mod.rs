@@ -5,5 +5,5 @@
 mod merge;
 mod order;
 
-pub(crate) use merge::{Merged, changed_as_in, in_order_of, merge};
+pub(crate) use merge::{Merged, as_tidied, changed_as_in, in_order_of, merge, outcome_of_write};
 pub(crate) use order::{same_in, same_items, sort_for, sort_lists};

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     Conflict, ConflictCause, Engine, EngineError, InFlightWrite, Op, Record, Replica, RowEvidence, Side,
     lists::same_items,
+    lists::{outcome_of_write, sort_for},
     references::{IdScheme, Target, forgotten_reference, live_or_not, map_references, same_value},
     survivorship,
 };
@@ -99,7 +100,21 @@ impl Engine<'_> {
     ) -> Result<(), EngineError> {
         let (write, source) = (&ack.write, ack.source);
         let early = write.tidied.get(field.id);
-        let stored = ack.stored.get(field.id).or(early);
+        let of_list = ack
+            .stored
+            .get(field.id)
+            .filter(|_| field.is_unordered_in(source.id) && source.contributes && ack.row.is_some())
+            .map(|shown| {
+                let before = if write.op.makes_entity() {
+                    &Value::Empty
+                } else {
+                    record.replicas[index].view().value(field.id)
+                };
+                let mut outcome = outcome_of_write(field, (before, sent), shown);
+                sort_for(field, source.id, &mut outcome);
+                outcome
+            });
+        let stored = of_list.as_ref().or(ack.stored.get(field.id)).or(early);
         if let Some(theirs) = early.filter(|_| stored != early) {
             self.list_held_value(record, index, field, theirs, None)?;
         }

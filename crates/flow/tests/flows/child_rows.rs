@@ -123,6 +123,23 @@ fn the_same_lines_on_both_sides_are_no_conflict_though_one_side_knows_more() {
 }
 
 #[test]
+fn what_a_system_tidies_in_one_line_stays_there_and_what_it_computes_is_news() {
+    let mut scene = Scene::new();
+    let erp = Erp::in_sqlite(&mut scene);
+    one_sale(&scene);
+    let trigger = "CREATE TRIGGER tidy AFTER INSERT ON line BEGIN
+        UPDATE line SET memo = coalesce(upper(memo), 'none') WHERE id = new.id; END";
+    erp.sql(&[SALE, LINE, trigger]);
+    deploy(&scene, "", &LINES.replace("quantity: qty", "quantity: qty, gift: memo"));
+    scene.sync();
+    erp.sql(&["UPDATE line SET qty = 7 WHERE item = 'MUG'"]);
+    scene.sync();
+    assert_eq!(ledger_lines(&scene), ["CAP|1|for Bo", "MUG|7|none"]);
+    assert_eq!(erp.rows("SELECT memo FROM line ORDER BY item"), ["FOR BO", "none"]);
+    assert_eq!(scene.sync(), "");
+}
+
+#[test]
 fn a_refused_line_fails_its_sale_alone_and_leaves_nothing_half_written() {
     on_each_erp(|scene, erp| {
         synced_sale(&scene, &erp, "");

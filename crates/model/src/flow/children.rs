@@ -100,6 +100,11 @@ pub fn loose_form(value: &Json) -> String {
 }
 
 impl ChildRows {
+    /// Whether this member of an item or a payload has child rows, and is no field of the row itself.
+    pub fn is_name(name: &str) -> bool {
+        name.ends_with("[]")
+    }
+
     /// The writes that turn the `existing` rows, in the order of their IDs, into the `wanted` ones. Deletes come
     /// first and creates last, so that a unique value is free before it is taken again.
     pub fn changes(&self, existing: &[Json], wanted: &[Json], form: NormalForm) -> Vec<ChildChange> {

@@ -4,6 +4,7 @@
 mod read;
 mod rehearsal;
 mod spool;
+mod swaps;
 mod write;
 
 use std::cmp::Ordering;

@@ -94,22 +94,25 @@ impl ChildTable {
     ) -> Result<(), SqlError> {
         let numbers = all.iter().filter_map(|row| row[self.line_number.as_ref()?].as_i64());
         let (mut last_number, existing) = (numbers.max().unwrap_or(0), self.selected(all));
+        let (mut updates, mut creates) = (Vec::new(), Vec::new());
         for change in self.rows.changes(&existing, wanted, &|column, value| self.normal_form(column, value)) {
             match change {
                 ChildChange::Delete { row } => self.delete(database, &existing[row])?,
-                ChildChange::Update { row, fields } => self.update(database, &existing[row], &fields)?,
-                ChildChange::Create { mut fields } => {
-                    self.parent.iter().zip(parent).for_each(|(column, part)| fields[column] = part.clone());
-                    if let Some(column) = &self.line_number {
-                        last_number = last_number.saturating_add(1);
-                        fields[column] = last_number.into();
-                    }
-                    if let Some((column, id)) = self.table.new_id_for(database, &fields)? {
-                        fields[column] = id;
-                    }
-                    self.insert(database, &fields)?;
-                }
+                ChildChange::Update { row, fields } => updates.push((&existing[row], fields)),
+                ChildChange::Create { fields } => creates.push(fields),
             }
+        }
+        self.update_all(database, &updates)?;
+        for mut fields in creates {
+            self.parent.iter().zip(parent).for_each(|(column, part)| fields[column] = part.clone());
+            if let Some(column) = &self.line_number {
+                last_number = last_number.saturating_add(1);
+                fields[column] = last_number.into();
+            }
+            if let Some((column, id)) = self.table.new_id_for(database, &fields)? {
+                fields[column] = id;
+            }
+            self.insert(database, &fields)?;
         }
         Ok(())
     }
@@ -136,7 +139,12 @@ impl ChildTable {
         database.execute(Statement::new(table.dialect, sql).bind_all(params).push(")")).map(drop)
     }
 
-    fn update(&self, database: &mut dyn Database, row: &Json, fields: &Json) -> Result<(), SqlError> {
+    pub(super) fn update(
+        &self,
+        database: &mut dyn Database,
+        row: &Json,
+        fields: &Json,
+    ) -> Result<(), SqlError> {
         let table = &self.table;
         let mut update =
             Statement::new(table.dialect, format!("UPDATE{} {}", table.conflict_clause(), table.table.sql));
@@ -214,6 +222,9 @@ impl ChildTable {
     fn blamed(&self, failure: SqlError) -> SqlError {
         match failure {
             SqlError::Refused(cause) => SqlError::Refused(format!("in {}, {cause}", self.table.table.title)),
+            SqlError::Duplicate(cause) => {
+                SqlError::Duplicate(format!("in {}, {cause}", self.table.table.title))
+            }
             other => other,
         }
     }

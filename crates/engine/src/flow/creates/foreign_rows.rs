@@ -54,6 +54,7 @@ pub fn is_foreign_key(model: &Model, domain: DomainId, key: RecordId, is_stored:
 }
 
 fn fingerprint(flow: &HubFlow, row: &Json) -> Fingerprint {
-    let written = flow.fields.iter().flat_map(|mapping| &mapping.outbound);
+    let written =
+        flow.fields.iter().filter(|mapping| mapping.rows.is_none()).flat_map(|mapping| &mapping.outbound);
     Fingerprint::of(written.filter_map(|(theirs, _)| Some((theirs.as_str(), theirs.get(row)?.clone()))))
 }
