@@ -74,10 +74,9 @@ impl Engine<'_> {
             let before = self.resolve(field, source, before.first().unwrap_or(&Value::Empty), found)?;
             echoes.push(as_tidied(field, (&completed(before), &held), &theirs));
         }
-        echoes.retain(|echo| {
-            !same_items(field, echo, &held)
-                && written.as_ref().is_none_or(|written| !same_items(field, echo, written))
-        });
+        // An echo that comes alone is left for `compare_with_writes`, which opens a dispute.
+        let known = [&held, &theirs].into_iter().chain(&written);
+        echoes.retain(|echo| known.clone().all(|known| !same_items(field, echo, known)));
         let bases: Vec<_> = [&held].into_iter().chain(&written).chain(&echoes).collect();
         let Merged { mut taken, kept } = merge(field, &bases, &repointed, &theirs, is_ordered);
         // A delete by `_op` is meant even if the view has no such item.
