@@ -26,8 +26,15 @@ impl Destination<'_> {
             return Ok(self.connector.write(writes));
         }
         let now = job.now();
+        let relies_on_read = job.store.flow().as_hub().is_some_and(|flow| flow.reads)
+            && !self.endpoint.capabilities().can_reread;
         let reason_to_wait = |write: &&Write| {
-            job.state.child_writes.reason_to_wait(self.endpoint, self.parent_of_children(write)?, now)
+            job.state.child_writes.reason_to_wait(
+                self.endpoint,
+                self.parent_of_children(write)?,
+                now,
+                relies_on_read,
+            )
         };
         let reasons: Vec<_> = writes.iter().map(reason_to_wait).collect();
         let going: Vec<_> = writes
@@ -41,7 +48,7 @@ impl Destination<'_> {
             job.store.commit(FlowChanges::default(), Some(&job.state))?;
         }
         let (results, now) = (self.connector.write(&going), job.now());
-        job.state.child_writes.end(self.endpoint, now);
+        job.state.child_writes.end(now);
         for (parent, result) in parents().zip(&results) {
             if let (Some(parent), Err(Fault::Unanswered(UnansweredCause::TimedOut, _))) = (parent, result) {
                 job.state.child_writes.note_timeout(parent);

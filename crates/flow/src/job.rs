@@ -107,7 +107,7 @@ impl<'r> Job<'r> {
                 ..state
             };
         }
-        state.child_writes.end(store.flow().destination(), now);
+        state.child_writes.start_run(store.flow().destination(), now);
         if state.runs == 0 {
             state.recovered_at = Some(now);
         }

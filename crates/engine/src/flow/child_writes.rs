@@ -31,17 +31,30 @@ pub struct ChildWrites {
     /// The parents for which a call has timed out in this run. The server may still be working on it.
     #[cbor(skip)]
     timed_out: BTreeSet<Text>,
+    #[cbor(skip)]
+    run_started_at: Option<Moment>,
 }
 
 impl ChildWrites {
-    /// Why this parent's children cannot be written now.
-    pub fn reason_to_wait(&self, endpoint: &Endpoint, parent: &str, now: Moment) -> Option<String> {
+    /// Why this parent's children cannot be written now. `relies_on_read` says that only the run's read can have shown
+    /// a user's edits to them. If that read did not believe them, a write would overwrite such an edit unseen.
+    pub fn reason_to_wait(
+        &self,
+        endpoint: &Endpoint,
+        parent: &str,
+        now: Moment,
+        relies_on_read: bool,
+    ) -> Option<String> {
         if self.timed_out.contains(parent.trim()) {
             return Some(
                 "a call for its child rows has timed out, so the next run looks at them again".into(),
             );
         }
-        let until = self.unseen_until(endpoint, parent, now)?;
+        let until = self.unseen_until(
+            endpoint,
+            parent,
+            self.run_started_at.filter(|_| relies_on_read).unwrap_or(now),
+        )?;
         Some(format!("it waits, since the last write to its child rows may stay unseen until {until}"))
     }
 
@@ -67,11 +80,16 @@ impl ChildWrites {
         self.recent.values().any(Option::is_none)
     }
 
-    /// Ends what [`Self::begin`] began. Call it also when a run starts, since the last may have died, and its calls
-    /// may have been made at any time until now.
-    pub fn end(&mut self, endpoint: &Endpoint, now: Moment) {
+    /// Ends what [`Self::begin`] began.
+    pub fn end(&mut self, now: Moment) {
+        self.recent.values_mut().for_each(|ended| _ = ended.get_or_insert(now));
+    }
+
+    /// The last run may have died, and its calls may have been made at any time until now.
+    pub fn start_run(&mut self, endpoint: &Endpoint, now: Moment) {
         let lag = endpoint.child_lag();
         self.recent.retain(|_, ended| now < ended.get_or_insert(now).after(lag));
+        self.run_started_at = Some(now);
     }
 
     pub fn note_timeout(&mut self, parent: &str) {

@@ -170,8 +170,11 @@ impl Engine<'_> {
             Some(stored) => {
                 replica.note_alteration(field.id, golden.clone(), stored.clone());
                 // The stored value may be a user's edit rather than the system's doing, if it was read in a later
-                // call than the write, or if a flow read it between two tries.
-                let may_be_edit = ack.is_read_back || ack.row.is_some() && write.displaced.contains(field.id);
+                // call than the write, if a flow read it between two tries, or if it is in child rows, which no answer
+                // to a single call can vouch for.
+                let may_be_edit = ack.is_read_back
+                    || of_list.is_some()
+                    || ack.row.is_some() && write.displaced.contains(field.id);
                 if may_be_edit && classify_echo(field, sent, &[], stored) != EchoKind::Tidied {
                     self.list_held_value(record, index, field, stored, Some(ConflictCause::Altered))?;
                 }
