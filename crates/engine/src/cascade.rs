@@ -10,6 +10,7 @@ use crosstie_model::{DomainId, EntryId, RecordId};
 use crate::{
     Engine, EngineError, IndexKey, Probe, Record, Space,
     index::sorted_set,
+    provisional_conflicts::OpenConflicts,
     references::{has_pending, targets_of},
     survivorship,
 };
@@ -108,14 +109,15 @@ impl Engine<'_> {
             targets.extend(fields.iter().flat_map(|field| targets_of(self.model, field, &record)));
         }
         self.prefetch_targets(targets)?;
+        let mut conflicts = self.open_provisional_conflicts(records)?;
         for &id in records {
-            self.revisit_record(id)?;
+            self.revisit_record(id, &mut conflicts)?;
         }
         self.revisit_entries(entries)
     }
 
     /// Resolves its pending references, follows merges, and has its requests worked out again.
-    fn revisit_record(&mut self, id: RecordId) -> Result<(), EngineError> {
+    fn revisit_record(&mut self, id: RecordId, conflicts: &mut OpenConflicts) -> Result<(), EngineError> {
         let domain = self.domain(id.domain())?;
         let record = self.set.record(id)?;
         let mut revised: Option<Record> = None;
@@ -137,7 +139,11 @@ impl Engine<'_> {
             revised.get_or_insert_with(|| Record::clone(&record)).slots.set(field.id, slot);
         }
         if !record.provisional_conflicts.is_empty() {
-            self.review_provisional_conflicts(domain, revised.get_or_insert_with(|| Record::clone(&record)))?;
+            self.review_provisional_conflicts(
+                domain,
+                revised.get_or_insert_with(|| Record::clone(&record)),
+                conflicts,
+            )?;
         }
         if record.possible_echo.is_some() && self.suspected_echo(&record).is_none() {
             revised.get_or_insert_with(|| Record::clone(&record)).possible_echo = None;

@@ -194,8 +194,11 @@ impl<'a> Engine<'a> {
                 }
                 // Edits to single items can go on waiting, since they will be merged with the newer list.
                 let replica = &record.replicas[index];
+                // So must child rows that are invalid, such as two lines with one key. Writing the list would delete them.
                 let is_list = matches!(theirs, Value::List(_) | Value::Empty);
-                if field.merges_items() && is_list && replica.view().contains(field.id) {
+                if field.merges_items() && is_list && replica.view().contains(field.id)
+                    || !is_list && field.is_unordered_in(source)
+                {
                     continue;
                 }
                 let value = self.resolve(field, source, theirs, &only_live)?;

@@ -23,7 +23,7 @@ pub trait Facts {
     fn versions(&mut self, wanted: &[(RecordId, u32)]) -> Result<Vec<Option<Version>>, EngineError>;
     fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, EngineError>;
     /// None once the conflict has been settled or withdrawn.
-    fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, EngineError>;
+    fn listed_conflicts(&mut self, ids: &[ConflictId]) -> Result<Vec<Option<Conflict>>, EngineError>;
     /// Every key of [`crate::Space::Sketches`], with its record.
     fn sketches(&mut self, domain: DomainId) -> Result<Vec<(i64, i64)>, EngineError>;
     /// For each probe, its first `limit` items, ascending.

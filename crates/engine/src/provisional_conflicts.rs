@@ -4,9 +4,12 @@
 //! pending, and differs from the record's. That is listed, since the hub cannot know better. Once the ERP's Bo has
 //! been linked, there is nothing left for a steward to decide.
 
-use crosstie_model::{ConflictId, Domain};
+use crosstie_model::{ConflictId, Domain, RecordId};
+use foldhash::{HashMap, HashSet};
 
 use crate::{Conflict, Engine, EngineError, Record, lists::same_items, references::has_pending};
+
+pub(crate) type OpenConflicts = HashMap<ConflictId, Conflict>;
 
 impl Conflict {
     /// Whether it is between two values that have crossed, of which one has a pending reference.
@@ -23,9 +26,10 @@ impl Engine<'_> {
         &mut self,
         domain: &Domain,
         record: &mut Record,
+        open: &mut OpenConflicts,
     ) -> Result<(), EngineError> {
         for id in std::mem::take(&mut record.provisional_conflicts) {
-            let Some(mut conflict) = self.open_conflict(id)? else { continue };
+            let Some(mut conflict) = open.remove(&id) else { continue };
             let Some(field) = domain.field(conflict.field) else { continue };
             for side in [&mut conflict.kept, &mut conflict.replaced] {
                 side.value = self.repoint(field, &side.value)?;
@@ -40,14 +44,24 @@ impl Engine<'_> {
         Ok(())
     }
 
-    fn open_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, EngineError> {
-        if self.changes.conflicts_withdrawn.contains(&id) {
-            return Ok(None);
+    /// Those of these records' provisional conflicts that are still listed.
+    pub(crate) fn open_provisional_conflicts(
+        &mut self,
+        records: &[RecordId],
+    ) -> Result<OpenConflicts, EngineError> {
+        let mut ids = Vec::new();
+        for &id in records {
+            ids.extend(&self.set.record(id)?.provisional_conflicts);
         }
-        match self.changes.conflicts.iter().rfind(|conflict| conflict.id == id) {
-            Some(unsaved) => Ok(Some(unsaved.clone())),
-            None => self.set.facts.listed_conflict(id),
+        if ids.is_empty() {
+            return Ok(OpenConflicts::default());
         }
+        let stored = self.set.facts.listed_conflicts(&ids)?.into_iter().flatten();
+        let wanted = HashSet::from_iter(ids);
+        let unsaved = self.changes.conflicts.iter().filter(|conflict| wanted.contains(&conflict.id)).cloned();
+        let mut open: OpenConflicts = stored.chain(unsaved).map(|conflict| (conflict.id, conflict)).collect();
+        self.changes.conflicts_withdrawn.iter().for_each(|id| drop(open.remove(id)));
+        Ok(open)
     }
 }
 

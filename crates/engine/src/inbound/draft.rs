@@ -319,7 +319,9 @@ impl Draft {
             }
         }
         // The view gets the code too. So whatever the row has next is news, even the value that it had before.
-        for (field, code) in incoming.entity.unknown_codes.iter() {
+        // A list keeps its view, which the next edit to any of its items is merged against.
+        let is_merged = |field| incoming.domain.field(field).is_some_and(Field::merges_items);
+        for (field, code) in incoming.entity.unknown_codes.iter().filter(|&(field, _)| !is_merged(field)) {
             replica.view_mut().set(field, Value::Text(format!("(unknown code {code})").into()));
         }
         if let Some(link) = replica.link_mut() {

@@ -91,7 +91,9 @@ impl Engine<'_> {
                 continue;
             }
             for &id in &self.set.record(origin)?.merge_conflicts {
-                let Some(conflict) = self.set.facts.listed_conflict(id)? else { continue };
+                let Some(conflict) = self.set.facts.listed_conflicts(&[id])?.pop().flatten() else {
+                    continue;
+                };
                 let Some(field) = domain.field(conflict.field) else { continue };
                 let replaced = self.repoint(field, &conflict.replaced.value)?;
                 let is_back = |(side, offer): &(Arc<Record>, Offer)| {

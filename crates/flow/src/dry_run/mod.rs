@@ -59,18 +59,24 @@ pub(crate) fn plan(run: &SyncRun, flows: &[String], open: &mut OpenConnector) ->
         needs_by_flow.insert(store.name().to_owned(), needs);
         Ok(Box::new(DryRunConnector::new(real, store, written, notes.clone())) as Box<dyn Connector>)
     };
-    let report = run.run(flows, LeasePolicy::Wait, &mut pretend)?;
+    let mut report = run.run(flows, LeasePolicy::Wait, &mut pretend)?;
     let Notes { mut plan, mut destinations, made_up, .. } = std::mem::take(&mut *locked(&notes));
     let (stores, names) =
         (run.repo.flows().stores()?, RowNames { repo: run.repo, made_up, masked: masked_ids });
-    for (name, view) in &report.flows {
-        let Some(store) = stores.iter().find(|store| store.name() == name) else { continue };
+    for (name, view) in &mut report.flows {
+        let Some(store) = stores.iter().find(|store| store.name() == name.as_str()) else { continue };
         let viewer = RowViewer::new(store);
         plan.remarks.extend(
             view.error.iter().chain(&view.warnings).map(|text| format!("{name}: {}", shown(&viewer, text))),
         );
+        // What stops a flow before its first row is about its settings, unless it names an ID.
+        let is_about_settings = view.counts == Default::default() && names.masked.is_empty();
+        let error = view.error.iter_mut().filter(|_| !is_about_settings);
+        for text in error.chain(&mut view.warnings).chain(&mut view.failures) {
+            *text = shown(&viewer, text);
+        }
         add_failures(&mut plan, store, &viewer, &names)?;
-        if let Some((pretended, needs)) = destinations.remove(name).zip(needs_by_flow.remove(name)) {
+        if let Some((pretended, needs)) = destinations.remove(&*name).zip(needs_by_flow.remove(&*name)) {
             add_lookalikes(&mut plan, store, (&pretended, needs), &mut open_unchanged).map_err(unkept)?;
             let (flow, connection) = (name.clone(), store.flow().destination().connection.name.to_string());
             let counts = WriteCounts { flow, connection, ..pretended.counts };

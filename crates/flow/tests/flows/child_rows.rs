@@ -129,7 +129,8 @@ fn what_a_system_tidies_in_one_line_stays_there_and_what_it_computes_is_news() {
     one_sale(&scene);
     let trigger = "CREATE TRIGGER tidy AFTER INSERT ON line BEGIN
         UPDATE line SET memo = coalesce(upper(memo), 'none') WHERE id = new.id; END";
-    erp.sql(&[SALE, LINE, trigger]);
+    let on_update = trigger.replace("tidy AFTER INSERT", "again AFTER UPDATE");
+    erp.sql(&[SALE, LINE, trigger, &on_update]);
     deploy(&scene, "", &LINES.replace("quantity: qty", "quantity: qty, gift: memo"));
     scene.sync();
     erp.sql(&["UPDATE line SET qty = 7 WHERE item = 'MUG'"]);
@@ -153,6 +154,42 @@ fn a_refused_line_fails_its_sale_alone_and_leaves_nothing_half_written() {
         let lines = "SELECT number, item, qty FROM sale LEFT JOIN line ON sale_id = sale.id ORDER BY 1, 2";
         assert_eq!(erp.rows(lines), ["S-1|CAP|1", "S-1|MUG|2", "S-3|C|1"]);
         assert_says(&scene.waiting("erp")[0].reason.clone().unwrap(), &["the table `line`"]);
+    });
+}
+
+#[test]
+fn lines_that_the_hub_refuses_are_not_overwritten_and_their_edits_arrive_once_they_are_mended() {
+    let mut scene = Scene::new();
+    let erp = Erp::in_sqlite(&mut scene);
+    synced_sale(&scene, &erp, "");
+    scene.sql("INSERT INTO line (sale, sku, quantity) VALUES (40, 'CAP', 9), (40, 'INK', 3)");
+    scene.sync();
+    erp.sql(&["UPDATE line SET qty = 7 WHERE item = 'MUG'"]);
+    scene.sync();
+    assert_eq!(ledger_lines(&scene), ["CAP|1|for Bo", "CAP|9|", "INK|3|", "MUG|2|"]);
+    scene.sql("DELETE FROM line WHERE quantity = 9");
+    scene.sync();
+    assert_eq!(ledger_lines(&scene), ["CAP|1|for Bo", "INK|3|", "MUG|7|"]);
+    assert_eq!(erp.rows("SELECT item, qty FROM line ORDER BY item"), ["CAP|1", "INK|3", "MUG|7"]);
+}
+
+#[test]
+fn in_a_table_without_a_key_just_the_right_row_is_written() {
+    on_each_erp(|scene, erp| {
+        one_sale(&scene);
+        scene.sql("UPDATE line SET sku = 'cap', quantity = 1, gift = '1.1' WHERE sku = 'MUG'; UPDATE line SET gift = '1.1'");
+        erp.sql(&[
+            SALE,
+            "CREATE TABLE line (sale_id INT, item VARCHAR(9), qty INT, weight FLOAT, memo TEXT)",
+        ]);
+        deploy(&scene, "", &LINES.replace("quantity: qty", "quantity: qty, gift: weight"));
+        scene.sync();
+        erp.sql(&["UPDATE line SET memo = item"]);
+        scene.sql("DELETE FROM line WHERE sku = 'cap'");
+        scene.sync();
+        scene.sql("UPDATE line SET quantity = 4");
+        assert_eq!(scene.sync(), "erp: 1 updated");
+        assert_eq!(erp.rows("SELECT item, qty, memo FROM line"), ["CAP|4|CAP"]);
     });
 }
 

@@ -139,9 +139,7 @@ impl ChildRows {
         wanted: &[Json],
         form: NormalForm,
     ) -> Vec<ChildChange> {
-        // The hub takes a row with no values for no item at all, so its absence from the list asks for nothing.
-        let mut unpaired: Vec<_> =
-            (0..existing.len()).filter(|&row| !self.is_blank(&existing[row], form)).collect();
+        let mut unpaired = Vec::from_iter(0..existing.len());
         let mut partners = vec![None; wanted.len()];
         for fields in self.pairings(key) {
             let forms = |row: &Json| Vec::from_iter(fields.iter().map(|field| form(field, cell(row, field))));
@@ -154,6 +152,8 @@ impl ChildRows {
             unpaired = rows.into_values().flatten().collect();
             unpaired.sort_unstable();
         }
+        // The hub takes a row with no values for no item at all, so its absence from the list asks for nothing.
+        unpaired.retain(|&row| !self.is_blank(&existing[row], form));
         let pairs = || partners.iter().zip(wanted);
         let deletes = unpaired.into_iter().map(|row| ChildChange::Delete { row });
         let updates = pairs().filter_map(|(&row, wanted)| self.update(row?, &existing[row?], wanted, form));

@@ -27,6 +27,11 @@ impl Codes {
         self.by_value.values()
     }
 
+    /// Whether some value reads back as another, because the two share a code.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.written().any(|(value, code)| self.value_of(code) != Some(value))
+    }
+
     pub fn code_of(&self, value: &Json) -> Option<&Json> {
         self.by_value.get(&loose_form(value)).map(|(_, code)| code)
     }

@@ -35,6 +35,7 @@ fn a_mapping_that_would_lose_or_mix_up_values_is_refused() {
         (format!("lines: {{{LINES}, fields: {{sku: {{{LINES}}}}}}}"), "within a child row"),
         (format!("lines: {{{LINES}}}, notes: {{{LINES}}}"), "could belong both to this and to lines"),
         (format!("email: {{{LINES}, field: a}}, phone: {{{LINES}, field: a}}"), "two fields write `a`"),
+        (format!("notes: {{{LINES}, fields: {{sku: sku}}}}"), "without a key an edit"),
         ("lines: {rows: {table: line}}".into(), "parent"),
         ("lines: {fields: {sku: item}}".into(), "without rows"),
         ("lines: {default: x}".into(), "for a list or a group"),
@@ -100,5 +101,13 @@ fn the_changes_give_the_wanted_rows_and_leave_alone_each_row_that_is_wanted_alre
             assert_eq!(touched, existing.len() - kept);
             assert_eq!(sorted(applied(&existing, changes)), sorted(wanted));
         });
+    }
+}
+
+#[test]
+fn a_blank_row_is_neither_deleted_nor_made_again() {
+    let (children, blank) = (children_of("notes"), [json!({"sku": null, "quantity": null})]);
+    for wanted in [&blank[..], &[]] {
+        assert_eq!(children.changes(&blank, wanted, &|_, value| loose_form(value)), []);
     }
 }

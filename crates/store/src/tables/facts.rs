@@ -14,7 +14,7 @@ use crate::{
     StoreError, Transaction,
     cell::{Cells, row},
     codec::{MIN_PARALLEL_BODIES, unpack},
-    schema::{DELIVERY, ENTRY, LEDGER, LINK, LOOKUP, MARK, RECORD, TOMBSTONE, VERSION},
+    schema::{CONFLICT, DELIVERY, ENTRY, LEDGER, LINK, LOOKUP, MARK, RECORD, TOMBSTONE, VERSION},
     transaction::body,
 };
 
@@ -101,9 +101,9 @@ impl Facts for Transaction<'_> {
         Ok(self.get_one(DELIVERY, row![id.0], body)?)
     }
 
-    fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, EngineError> {
-        self.count_read(1);
-        Ok(self.conflict(id)?)
+    fn listed_conflicts(&mut self, ids: &[ConflictId]) -> Result<Vec<Option<Conflict>>, EngineError> {
+        self.count_read(ids.len());
+        Ok(self.get(CONFLICT, ids.iter().map(|id| row![id.0]), body)?)
     }
 
     fn sketches(&mut self, domain: DomainId) -> Result<Vec<(i64, i64)>, EngineError> {

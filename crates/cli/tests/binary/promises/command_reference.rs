@@ -8,7 +8,12 @@ use clap::{Arg, ArgAction, Command};
 const GROUPS: &[(&str, &[(&str, &str)])] = &[
     (
         "Get started",
-        &[("demo", "guides/console"), ("init", "guides/files"), ("completions", "guides/operations")],
+        &[
+            ("demo", "guides/console"),
+            ("samples", "start/tutorial"),
+            ("init", "guides/from-databases"),
+            ("completions", "guides/operations"),
+        ],
     ),
     ("Deploy a model", &[("plan", "guides/changing-the-model"), ("apply", "guides/changing-the-model")]),
     (

@@ -9,7 +9,7 @@ use crate::{
     sql::{
         SqlConnector,
         database::{ColumnKind, Database, Dialect, SqlError},
-        keys::exact_part,
+        keys::{exact_part, parts_in},
         lookup::LookupPurpose,
         number::Number,
         statement::{Param, Statement},
@@ -17,6 +17,9 @@ use crate::{
         values::moment_in,
     },
 };
+
+/// What [`Dialect::trimmed`] takes for padding.
+const PADDING: [char; 4] = [' ', '\t', '\r', '\n'];
 
 impl SqlConnector {
     /// Makes each parent's children what its payload wants. `written` has the index and the ID of each parent that has
@@ -56,7 +59,7 @@ impl SqlConnector {
         Ok(())
     }
 
-    /// Takes a row's children along to its new ID. If the database has done that already, this matches no row.
+    /// Takes a row's children along to its new ID. Those that the database has moved already are not found.
     pub(in crate::sql) fn move_children(
         &self,
         database: &mut dyn Database,
@@ -64,9 +67,11 @@ impl SqlConnector {
         id: &str,
     ) -> Result<(), SqlError> {
         let key = self.typed_key(&split_key(id, self.key.len()).unwrap_or_default());
+        let old = [parts_in(parent, &self.key, str::to_owned)];
         for children in &self.children {
             let fields: Json = children.parent.iter().cloned().zip(key.iter().cloned()).collect();
-            for row in parent[&children.rows.name].as_array().into_iter().flatten() {
+            let left = children.of_parents(database, &old, LookupPurpose::LockValue)?.concat();
+            for row in &children.selected(left) {
                 children.update(database, row, &fields).map_err(|failure| children.blamed(failure))?;
             }
         }
@@ -191,20 +196,49 @@ impl ChildTable {
         for (index, (name, value)) in
             row.as_object().into_iter().flatten().filter(|(name, _)| is_sought(name)).enumerate()
         {
-            statement.push(if index == 0 { "" } else { " AND " }).push(&table.dialect.quoted(name));
-            let kind = table.table.kind_of(name);
-            match exact_part(value).filter(|_| !value.is_boolean()).map(|text| table.forms(kind, text)) {
-                _ if value.is_null() => statement.push(" IS NULL"),
-                Some(forms) if !forms.is_empty() => statement.push(" IN (").bind_all(forms).push(")"),
-                _ => statement.push(" = ").bind(table.fit(kind, value).map_err(SqlError::Refused)?),
-            };
+            self.push_equal(statement.push(if index == 0 { "" } else { " AND " }), name, value)?;
         }
         match database.execute(statement.push(end))? {
+            // A view's trigger writes without being counted, and a row with a key is read back by it.
+            0 if self.table.key.is_empty() && !table.catalog.is_indirect => Err(SqlError::Refused(
+                "a child cannot be found again by its values. Give the table a primary key".into(),
+            )),
             0 | 1 => Ok(()),
             several => Err(SqlError::Refused(format!(
                 "{several} children have one ID. Name a column that is unique as id in rows"
             ))),
         }
+    }
+
+    /// Adds a condition that a column has just the value that was read from it.
+    fn push_equal(&self, statement: &mut Statement, name: &str, value: &Json) -> Result<(), SqlError> {
+        let (table, column) = (&self.table, self.table.dialect.quoted(name));
+        let kind = table.table.kind_of(name);
+        let fitted = || table.fit(kind, value).map_err(SqlError::Refused);
+        let forms = exact_part(value).filter(|_| !value.is_boolean()).map(|text| table.forms(kind, text));
+        match (table.dialect, kind, forms) {
+            (Dialect::Postgres, ColumnKind::Json, _) => statement
+                .push(&format!("coalesce({column}::jsonb, 'null') = "))
+                .bind(Param::Text(value.to_string()))
+                .push("::jsonb"),
+            _ if value.is_null() => statement.push(&column).push(" IS NULL"),
+            // MySQL widens a FLOAT before it compares it, and 1.1 is then no longer 1.1.
+            (Dialect::MySql, ColumnKind::Float, _) => statement
+                .push(&format!("ABS({column} - "))
+                .bind(fitted()?)
+                .push(&format!(") <= ABS({column}) * 1e-7")),
+            (_, _, Some(forms)) if !forms.is_empty() => {
+                statement.push(&column).push(" IN (").bind_all(forms).push(")")
+            }
+            _ => statement.push(&column).push(" = ").bind(fitted()?),
+        };
+        // The column's collation may take `ab` for `AB`, which is another row. Both sides are trimmed in the same way.
+        if let (ColumnKind::Text, Some(text), true) = (kind, value.as_str(), table.key.is_empty()) {
+            let text = text.trim_matches(PADDING);
+            let text = if table.dialect == Dialect::MySql { text.replace(PADDING, " ") } else { text.into() };
+            statement.push(" AND ").push(&table.dialect.trimmed(name)).push(" = ").bind(Param::Text(text));
+        }
+        Ok(())
     }
 
     fn params<'f>(

@@ -72,7 +72,8 @@ pub(super) fn read(
             "Add deleted, an expression that holds for it.",
         );
     }
-    let (fields, declared) = mapping::read_all(reader, options.get("fields"), &domain.fields, &with)?;
+    let (fields, declared) =
+        mapping::read_all(reader, options.get("fields"), &domain.fields, (&with, reads))?;
     let mut flow =
         HubFlow { domain: name.into(), with, without_key_field, fields, reads, writes: channel.is_some() };
     exclude_unmapped_fields(&mut flow, domain);

@@ -23,7 +23,7 @@ pub(super) fn read_all<'t>(
     reader: &mut Reader,
     yaml: Option<&YamlValue<'t>>,
     fields: &[Field],
-    with: &Endpoint,
+    (with, is_read): (&Endpoint, bool),
 ) -> Option<(Vec<FieldMapping>, Vec<DeclaredRows<'t>>)> {
     let (is_nested, mut declared) = (with.connection.kind.has_nested_fields(), Vec::new());
     let mut mappings = each_field(
@@ -63,6 +63,17 @@ pub(super) fn read_all<'t>(
                 let message =
                     format!("{} is a part of the list's key, and no column is given for it", quoted(part));
                 return reader.fail(yaml, message, format!("Add it under fields, like {part}: {part}."));
+            }
+            let is_partial = columns.len() < field.members().len()
+                || !field.members().is_empty()
+                    && columns.iter().flat_map(|one| &one.codes).any(Codes::is_shared);
+            if field.list && field.key().is_empty() && is_partial && is_read {
+                let message = "these rows cannot show all of an item, and without a key an edit to one would erase the rest";
+                return reader.fail(
+                    yaml,
+                    message,
+                    "Give the list a key, or map every member, each value with a code of its own.",
+                );
             }
             let children = children::declare(reader, &mut declared, rows, field, with)?;
             let whole = same_value(&field.name, Path::name(&children));
