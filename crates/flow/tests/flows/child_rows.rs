@@ -128,15 +128,15 @@ fn what_a_system_tidies_in_one_line_stays_there_and_what_it_computes_is_news() {
     let erp = Erp::in_sqlite(&mut scene);
     one_sale(&scene);
     let trigger = "CREATE TRIGGER tidy AFTER INSERT ON line BEGIN
-        UPDATE line SET memo = coalesce(upper(memo), 'none') WHERE id = new.id; END";
+        UPDATE line SET memo = coalesce(upper(memo), 'NONE') WHERE id = new.id; END";
     let on_update = trigger.replace("tidy AFTER INSERT", "again AFTER UPDATE");
     erp.sql(&[SALE, LINE, trigger, &on_update]);
     deploy(&scene, "", &LINES.replace("quantity: qty", "quantity: qty, gift: memo"));
     scene.sync();
     erp.sql(&["UPDATE line SET qty = 7 WHERE item = 'MUG'"]);
     scene.sync();
-    assert_eq!(ledger_lines(&scene), ["CAP|1|for Bo", "MUG|7|none"]);
-    assert_eq!(erp.rows("SELECT memo FROM line ORDER BY item"), ["FOR BO", "none"]);
+    assert_eq!(ledger_lines(&scene), ["CAP|1|for Bo", "MUG|7|NONE"]);
+    assert_eq!(erp.rows("SELECT memo FROM line ORDER BY item"), ["FOR BO", "NONE"]);
     assert_eq!(scene.sync(), "");
 }
 
