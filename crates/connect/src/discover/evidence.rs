@@ -6,11 +6,12 @@ use super::{
     fields::{FieldDraft, Side},
     groups::{Group, Member},
     linking::{Attribute, Cells, Links},
-    names::{identifies_across_systems, is_identifier, is_secret, is_stamp},
+    names::{identifies_across_systems, is_identifier, is_name, is_secret, is_stamp},
     proposal::{FieldKind, Scalar},
     references::{Layout, is_same_set},
     rules::{Constraint, Role},
     sample::Digest,
+    schema::Origin,
 };
 
 /// For each table that has been matched, the thing that each of its IDs stands for. A table that was not read
@@ -60,6 +61,33 @@ impl Gatherer<'_> {
         (role, Attribute { cells, is_evidence })
     }
 
+    pub fn is_name(&self, field: &FieldDraft, role: Role) -> bool {
+        role == Role::Text
+            && field.pairing.sides(self.layout, self.group()).any(|side| is_name(&side.column().name))
+    }
+
+    /// A database may set a column in its own way, and a rule would wait for ever for a target that is gone.
+    pub fn is_steady(&self, field: &FieldDraft, role: Role) -> bool {
+        let has_orphans = |side: Side| {
+            let things = self.layout.target_of(side).and_then(|target| self.things.get(&target)?.as_ref());
+            things.is_some_and(|things| {
+                self.targets(side).any(|key| !key.is_empty() && !things.contains_key(&key))
+            })
+        };
+        let is_set =
+            |side: Side| matches!(side.column().origin, Origin::Computed(_)) || side.trigger().is_some();
+        role <= Role::Other
+            && role != Role::Parent
+            && !field.is_own_id
+            && !field.pairing.sides(self.layout, self.group()).any(|side| is_set(side) || has_orphans(side))
+    }
+
+    /// The ID that each row refers to.
+    fn targets(&self, side: Side) -> impl Iterator<Item = Digest> {
+        let none = self.layout.has_zero_for_none(side, &[side]).then(Digest::zero);
+        keys(side).map(move |key| if Some(key) == none { Digest::EMPTY } else { key })
+    }
+
     fn parents(&self, sides: &[Side]) -> Cells {
         let mut parents = Vec::new();
         for side in sides {
@@ -80,10 +108,12 @@ impl Gatherer<'_> {
                 role.max(things.map_or(Role::None, |things| {
                     if things.is_some() { role } else { Role::UnreadReference }
                 }));
-            cells.extend(keys(*side).map(|key| match things.and_then(|things| things.as_ref()?.get(&key)) {
-                Some(thing) => *thing,
-                None if key.is_empty() => key,
-                None => key.followed_by(Digest::of_thing(side.at)).without_case(),
+            cells.extend(self.targets(*side).map(|key| {
+                match things.and_then(|things| things.as_ref()?.get(&key)) {
+                    Some(thing) => *thing,
+                    None if key.is_empty() => key,
+                    None => key.followed_by(Digest::of_thing(side.at)).without_case(),
+                }
             }));
         }
         (role, Cells::Values(cells))

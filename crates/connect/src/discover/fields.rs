@@ -5,7 +5,7 @@ use super::{
     names::{gist, plain, stem},
     proposal::FieldKind,
     references::{Layout, Slot, Target},
-    schema::{Column, Kind, Table},
+    schema::{Column, Kind, Table, Triggered},
     types::Sampled,
 };
 
@@ -14,6 +14,8 @@ const NUMBERS_BEYOND_CHANCE: usize = 20;
 
 /// Whether two slots hold the same thing.
 type Test<'t> = &'t dyn Fn(Side, Side) -> bool;
+/// How many of the tests in `pair`, from the first, go by names.
+const BY_NAMES: usize = 3;
 /// The position, among the tests in `pair`, of the one that goes by values.
 const BY_VALUES: usize = 4;
 
@@ -48,6 +50,11 @@ impl<'s> Side<'s> {
 
     pub fn column(self) -> &'s Column {
         self.sampled().0
+    }
+
+    pub fn trigger(self) -> Option<Triggered> {
+        let own = self.table.triggered.iter().filter(|(column, _)| self.slot.columns.contains(column));
+        own.map(|(_, how)| *how).max()
     }
 
     pub fn is_id(self, layout: &Layout) -> bool {
@@ -109,7 +116,10 @@ pub(super) fn pair(layout: &Layout, group: &Group) -> Vec<Pairing> {
             {
                 let fits = |slot: &Slot| {
                     let own = Side { at, member, table, slot };
-                    slot.target.group() == pairing.target()
+                    // A column that is unusable on one side takes its namesake with it, for the same reason.
+                    let is_unusable = |slot: &Slot| matches!(slot.target, Target::Unusable(_));
+                    let is_lost = is_unusable(slot) || pairing.slots.iter().flatten().any(is_unusable);
+                    (slot.target.group() == pairing.target() || is_lost && round < BY_NAMES)
                         && pairing.sides(layout, group).any(|other| test(other, own))
                 };
                 fitting.extend(free.iter().filter(|slot| fits(slot)).map(|slot| (index, slot.clone())));

@@ -8,17 +8,13 @@ use super::{
     groups::Group,
     names::is_secret,
     proposal::{Field, FieldKind, Flow, Mapping, Scalar, Writes},
-    references::Layout,
-    schema::{Access, Kind, Origin, Table},
-    types::counterpart,
+    references::{Layout, Target},
+    schema::{Access, Kind, Origin, Schema, Table, Triggered},
+    types::{counterpart, holds_bytes},
 };
 
 /// A column must hold this many characters to take a record's ID.
 const RECORD_ID_LENGTH: u64 = 16;
-/// A longer text is not copied from the rows into the model.
-const LONGEST_CONSTANT: usize = 16;
-/// In fewer rows than this, a value may be the same by chance.
-const ROWS_FOR_A_CONSTANT: usize = 3;
 
 /// `at` is the table's position in its group, and each of `fields` was made of the draft in its position.
 pub(super) fn flow(
@@ -39,15 +35,27 @@ pub(super) fn flow(
         id: (!is_default_id).then(|| table.names_of(id)),
         new_id: None,
         key_field: None,
+        base64: Vec::new(),
         on_create: Vec::new(),
         writes: Writes::All,
         mappings: Vec::new(),
     };
     let mut written = Vec::<usize>::new();
+    // A reference must be spelt as its target's ID is.
+    let mut binary = Vec::from_iter(id.iter().copied().filter(|&column| holds_bytes(table, column)));
     for (draft, field) in drafts.iter().zip(fields) {
         let sides = Vec::from_iter(draft.pairing.sides(layout, group));
         let Some(&side) = sides.iter().find(|side| side.at == at) else { continue };
         let mapping = mapping(layout, side, &sides, (draft, field));
+        if let Some(target) = layout.target_of(side) {
+            let parts = side.slot.columns.iter().zip(layout.id(target));
+            binary.extend(
+                parts.filter(|(_, id)| holds_bytes(target.table(layout.schemas), **id)).map(|(own, _)| *own),
+            );
+        } else if field.kind == FieldKind::Bytes {
+            binary.extend(&side.slot.columns);
+        }
+        warnings.extend(set_by_database(layout, side));
         let has_gaps = |other: &&Side| other.sampled().1.filled < other.table.sample.rows;
         let is_strict = side.column().not_null && mapping.default.is_none() && !mapping.is_read_only;
         if let Some(other) = sides.iter().filter(|other| is_strict && other.at != at).find(has_gaps) {
@@ -62,21 +70,32 @@ pub(super) fn flow(
         // carried back as an edit.
         let defaulted = side.columns().filter(|column| !column.not_null && column.origin != Origin::Given);
         flow.on_create.extend(
-            defaulted.filter(|_| !mapping.is_read_only).map(|column| (column.name.clone(), Json::Null)),
+            defaulted
+                .filter(|_| !mapping.is_read_only && mapping.default.is_none())
+                .map(|column| (column.name.clone(), Json::Null)),
         );
         written.extend(side.slot.columns.iter().filter(|_| !mapping.is_read_only));
         flow.mappings.push(mapping);
     }
+    binary.sort_unstable();
+    binary.dedup();
+    flow.base64 = table.names_of(&binary);
     if let Access::ReadOnly(reason) = &table.access {
         warnings.push(format!("{title} is only read, because {reason}."));
         return Flow { writes: Writes::Nothing, on_create: Vec::new(), ..flow };
     }
     let unfilled = (0..table.columns.len())
         .filter(|column| table.columns[*column].is_required() && !written.contains(column));
-    let mut choices = Vec::new();
+    let (mut choices, slots) = (Vec::new(), layout.slots(group).swap_remove(at));
     for column in unfilled {
         let name = format!("{title}.{}", table.columns[column].name);
-        match fill(&mut flow, table, column, id == [column]) {
+        let is_reference = table.foreign_keys.iter().any(|key| key.columns.contains(&column))
+            || slots.iter().any(|slot| slot.columns.contains(&column) && slot.target != Target::None);
+        let choice = match is_reference {
+            true => fill_reference(&mut flow, &layout.schemas[member.database], table, column),
+            false => fill(&mut flow, table, column, id == [column]),
+        };
+        match choice {
             Some(choice) => choices
                 .push(format!("{name} takes no null and no field fills it, so a new row gets {choice}.")),
             None => {
@@ -95,6 +114,20 @@ pub(super) fn flow(
     }
     warnings.extend(choices);
     flow
+}
+
+/// Says what becomes of a field whose column the database sets.
+fn set_by_database(layout: &Layout, side: Side) -> Option<String> {
+    let (title, connection) = (side.title(layout), &layout.schemas[side.member.database].connection);
+    match side.column().origin {
+        Origin::Computed(how) if !side.is_in_id(layout) => Some(format!(
+            "{title} is only read, because {connection} {how}. An edit of it in another database does not \
+             arrive, and is overwritten."
+        )),
+        _ => (side.trigger() == Some(Triggered::Sometimes)).then(|| {
+            format!("A trigger sometimes sets {title}. It is kept in step both ways, and what the trigger sets counts as an edit.")
+        }),
+    }
 }
 
 fn mapping(layout: &Layout, side: Side, sides: &[Side], (draft, field): (&FieldDraft, &Field)) -> Mapping {
@@ -124,21 +157,34 @@ fn mapping(layout: &Layout, side: Side, sides: &[Side], (draft, field): (&FieldD
         field: field.name.clone(),
         columns: side.table.names_of(&side.slot.columns),
         is_read_only,
-        default: blank.filter(|_| column.not_null && !is_read_only && !side.is_in_id(layout)),
+        default: blank
+            .filter(|_| column.not_null && !is_read_only && !side.is_in_id(layout))
+            .or(layout.has_zero_for_none(side, sides).then(|| 0.into())),
         is_json_text: is_text && column.kind == Kind::Json,
         labels,
     }
 }
 
+/// A foreign key to a table of one row, such as the only tenant, can hold nothing but that row's number.
+fn fill_reference(flow: &mut Flow, schema: &Schema, table: &Table, at: usize) -> Option<String> {
+    let (target, columns) = schema.target_of(table.foreign_keys.iter().find(|key| key.columns == [at])?)?;
+    let (target, is_unique) = (&schema.tables[target], table.keys().any(|key| *key == [at]));
+    let is_forced = target.sample.rows == 1 && columns == target.primary_key && !is_unique;
+    let id = target.sample.columns.get(columns[0])?.constant().filter(|id| is_forced && id.is_number())?;
+    flow.on_create.push((table.columns[at].name.clone(), id.clone()));
+    Some(format!("{id}, the ID of the only row of {}", target.name))
+}
+
 /// Has the flow give new rows a value in this column, and says which. Returns `None` if no value would do.
 fn fill(flow: &mut Flow, table: &Table, at: usize, is_id: bool) -> Option<String> {
     let (column, values) = (&table.columns[at], &table.sample.columns[at]);
-    let is_reference = table.foreign_keys.iter().any(|key| key.columns.contains(&at));
+    if is_secret(&column.name) && !is_id {
+        return None;
+    }
     if is_id || table.keys().any(|key| *key == [at]) {
         let holds_uuids = column.kind == Kind::Uuid || values.filled > 0 && values.all(|values| values.uuids);
         let has_room = column.length.is_none_or(|length| length >= RECORD_ID_LENGTH);
         return Some(match column.kind {
-            _ if is_reference => return None,
             Kind::Integer if is_id => {
                 flow.new_id = Some(NewId::Next);
                 "the next number".into()
@@ -154,26 +200,17 @@ fn fill(flow: &mut Flow, table: &Table, at: usize, is_id: bool) -> Option<String
             _ => return None,
         });
     }
-    let is_harmless = |value: &&Json| {
-        let is_text_to_keep = |text: &str| text.len() <= LONGEST_CONSTANT && values.bytes == 0;
-        !is_secret(&column.name)
-            && value.as_str().is_none_or(is_text_to_keep)
-            && !matches!(column.kind, Kind::Array(_))
-    };
-    let usual = values.constant().filter(|_| table.sample.rows >= ROWS_FOR_A_CONSTANT).filter(is_harmless);
-    let value = match (usual, &column.kind) {
-        (Some(usual), _) => usual.clone(),
-        _ if is_reference => return None,
-        (_, Kind::Text | Kind::Set | Kind::Untyped | Kind::Binary) => "".into(),
-        (_, Kind::Integer | Kind::Decimal) => 0.into(),
-        (_, Kind::Boolean) => false.into(),
-        (_, Kind::Date) => "2000-01-01".into(),
-        (_, Kind::DateTime | Kind::Instant) => "2000-01-01 00:00:00".into(),
-        (_, Kind::Time) => "00:00:00".into(),
-        (_, Kind::Json | Kind::Array(_)) => "{}".into(),
-        (_, Kind::Enum(labels)) => labels.first()?.as_str().into(),
-        (_, Kind::Uuid | Kind::Unsupported(_)) => return None,
+    // What the other rows hold, or an enum's first label, may be a secret or may grant rights.
+    let value: Json = match &column.kind {
+        Kind::Text | Kind::Set | Kind::Untyped | Kind::Binary => "".into(),
+        Kind::Integer | Kind::Decimal | Kind::Flag => 0.into(),
+        Kind::Boolean => false.into(),
+        Kind::Date => "2000-01-01".into(),
+        Kind::DateTime | Kind::Instant => "2000-01-01 00:00:00".into(),
+        Kind::Time => "00:00:00".into(),
+        Kind::Json | Kind::Array(_) => "{}".into(),
+        Kind::Enum(_) | Kind::Uuid | Kind::Unsupported(_) => return None,
     };
     flow.on_create.push((column.name.clone(), value.clone()));
-    Some(if usual.is_some() { format!("{value}, as the other rows have") } else { value.to_string() })
+    Some(value.to_string())
 }

@@ -164,6 +164,12 @@ impl<'r> Rows<'r> {
         (!a.is_empty() && !b.is_empty()).then_some(a == b)
     }
 
+    /// The number of pairs that agree in the field, and the number in which both rows have a value.
+    pub fn agreement(&self, field: usize, pairs: &[Pair]) -> (usize, usize) {
+        let verdicts = pairs.iter().filter_map(|&pair| self.agree(field, pair));
+        verdicts.fold((0, 0), |(agreeing, all), agree| (agreeing + usize::from(agree), all + 1))
+    }
+
     /// Whether the rows have the same value, or both have none.
     pub fn are_equal(&self, field: usize, (a, b): Pair) -> bool {
         self.cell(field, a) == self.cell(field, b)

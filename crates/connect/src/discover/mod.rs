@@ -5,10 +5,12 @@
 //! 1. `groups` finds the tables that hold the same kind of thing. Each group becomes a domain.
 //! 2. `references` finds each table's ID and what its columns refer to.
 //! 3. `fields` pairs the columns of a group's tables, and `types` gives each pair a type.
-//! 4. `rules` finds match rules, by trying them on the rows in `linking`. `evidence` gathers its input.
+//! 4. `rules` finds match rules, by trying them on the rows in `linking`. `evidence` gathers its input,
+//!    and `caution` checks and narrows what it finds.
 //! 5. `propose` puts these together as a `Proposal`, with the help of `flows`, and `yaml` writes that.
 
 mod address;
+mod caution;
 mod evidence;
 mod fields;
 mod flows;

@@ -44,7 +44,26 @@ const IDENTIFIER_WORDS: [&str; 13] = [
     "username",
     "login",
 ];
-const SECRET_WORDS: [&str; 6] = ["password", "passwd", "pwd", "secret", "token", "apikey"];
+const SECRET_WORDS: [&str; 15] = [
+    "password",
+    "passwd",
+    "pass",
+    "pwd",
+    "pw",
+    "passphrase",
+    "passcode",
+    "passwordhash",
+    "passhash",
+    "pwhash",
+    "secret",
+    "token",
+    "apikey",
+    "privatekey",
+    "credentials",
+];
+/// A whole number under such a name stands for a person or for another row.
+const ROLE_WORDS: [&str; 8] =
+    ["owner", "author", "creator", "assignee", "user", "parent", "manager", "supervisor"];
 
 /// The name without regard to case, underscores or spaces.
 pub(super) fn plain(name: &str) -> String {
@@ -93,6 +112,26 @@ pub(super) fn referred_to(column: &str) -> Option<Vec<String>> {
     // `customerid` is often written as one word.
     own.extend(Some(last.strip_suffix("id")?.to_owned()).filter(|start| !start.is_empty()));
     (!own.is_empty()).then(|| own.iter().map(|word| stem(word)).collect())
+}
+
+/// Whether a whole number under this name is likely to be the ID of some row, as in `created_by`.
+pub(super) fn suggests_reference(column: &str) -> bool {
+    match &Vec::from_iter(words(column).iter().map(String::as_str))[..] {
+        [_, .., "id" | "by" | "fk"]
+        | ["id" | "fk", _, ..]
+        | [.., "assigned" | "reports" | "belongs", "to"] => true,
+        [.., last] => {
+            ROLE_WORDS.contains(last)
+                || last.strip_suffix("id").is_some_and(|start| ROLE_WORDS.contains(&start))
+        }
+        [] => false,
+    }
+}
+
+/// Whether the column holds what a thing is called.
+pub(super) fn is_name(column: &str) -> bool {
+    let name = plain(column);
+    name.ends_with("name") || name == "title"
 }
 
 /// Whether the name is of a code or a number by which people know one thing.

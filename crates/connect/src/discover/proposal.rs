@@ -73,6 +73,8 @@ pub(super) enum Need {
 
 pub(super) struct Rule {
     pub conditions: Vec<Condition>,
+    /// If there are any, at least one of these fields must agree as well.
+    pub any_of: Vec<String>,
     /// Why it was chosen.
     pub reason: String,
 }
@@ -90,6 +92,8 @@ pub(super) struct Flow {
     pub id: Option<Vec<String>>,
     pub new_id: Option<NewId>,
     pub key_field: Option<String>,
+    /// The columns whose bytes are read and written in base64.
+    pub base64: Vec<String>,
     pub on_create: Vec<(String, Json)>,
     pub writes: Writes,
     pub mappings: Vec<Mapping>,

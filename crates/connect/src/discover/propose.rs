@@ -9,10 +9,10 @@ use super::{
     groups::Group,
     linking::Rows,
     names::{UniqueNames, domain_name, field_name, is_secret},
-    proposal::{Condition, Domain, Field, FieldKind, LeftOut, Need, Proposal, Rule},
+    proposal::{Condition, Domain, Field, FieldKind, LeftOut, Need, Proposal, Rule, Scalar},
     references::{Layout, Target},
     rules::{self, Evidence, FoundRule, Role, Unmatchable},
-    schema::{Kind, Origin, Schema},
+    schema::{Origin, Schema, Triggered},
     types::unify,
 };
 
@@ -37,8 +37,14 @@ pub(super) fn propose(schemas: &[Schema], groups: &[Group], mut left_out: Vec<Le
                 continue;
             }
             let gatherer = Gatherer { layout: &layout, at, things: &things };
-            let mut draft =
-                Draft { gatherer, names: &names, fields: Vec::new(), own_id: None, left_out: Vec::new() };
+            let mut draft = Draft {
+                gatherer,
+                names: &names,
+                fields: Vec::new(),
+                own_id: None,
+                lacks_a_reference: false,
+                left_out: Vec::new(),
+            };
             match draft.domain(&pairings[at], &dropped) {
                 Ok((domain, found)) => {
                     referred_to.extend(draft.fields.iter().filter_map(|field| field.pairing.target()));
@@ -111,6 +117,7 @@ struct Draft<'d> {
     fields: Vec<FieldDraft>,
     /// The ID, if each database generates its own.
     own_id: Option<FieldDraft>,
+    lacks_a_reference: bool,
     left_out: Vec<LeftOut>,
 }
 
@@ -119,8 +126,8 @@ struct Matched {
     rules: Result<Vec<FoundRule>, Unmatchable>,
     things: Things,
     keeps_placeholders: bool,
-    /// The fields in which the matched rows differ too often to be the same field.
-    unlike: Vec<usize>,
+    /// The fields in which the matched rows differ too often to be the same field, each with the reason.
+    unlike: Vec<(usize, &'static str)>,
 }
 
 impl<'d> Draft<'d> {
@@ -156,7 +163,14 @@ impl<'d> Draft<'d> {
         let rules = matched.rules.map_err(explained)?;
         let mut unique = UniqueNames::default();
         let fields: Vec<_> = self.fields.iter().map(|field| self.field(field, &mut unique)).collect();
-        let mut warnings = Vec::new();
+        let by_values = self.fields.iter().filter(|field| field.pairing.is_by_values).map(|field| {
+            let titles = Vec::from_iter(self.sides(&field.pairing).map(|side| side.title(layout)));
+            format!(
+                "{} were paired, because matched rows hold the same values in them.",
+                titles.join(" and ")
+            )
+        });
+        let mut warnings = Vec::from_iter(by_values);
         let flows = (0..group.members.len())
             .map(|at| flow(layout, (group, at), (&self.fields, &fields), &mut warnings));
         let rule = |rule: FoundRule| {
@@ -165,7 +179,8 @@ impl<'d> Draft<'d> {
                 is_case_sensitive: term.is_case_sensitive,
                 or_empty: term.or_empty,
             });
-            Rule { conditions: conditions.collect(), reason: rule.reason }
+            let any_of = rule.any_of.iter().map(|&field| fields[field].name.clone()).collect();
+            Rule { conditions: conditions.collect(), any_of, reason: rule.reason }
         };
         let domain = Domain {
             name: self.names[self.gatherer.at].clone(),
@@ -182,7 +197,10 @@ impl<'d> Draft<'d> {
     /// Makes a field of the pairing, or leaves it out. It fails if the tables cannot do without it.
     fn add(&mut self, pairing: &Pairing, dropped: &HashSet<usize>) -> Result<(), String> {
         let (layout, sides) = (self.gatherer.layout, Vec::from_iter(self.sides(pairing)));
-        let is_in_id = sides.iter().any(|side| side.is_in_id(layout));
+        // A table keeps a plain ID of its own if that is left out.
+        let is_in_id = sides
+            .iter()
+            .any(|side| side.is_in_id(layout) && (!side.is_id(layout) || side.slot.target != Target::None));
         let unusable = sides.iter().find_map(|side| match &side.slot.target {
             Target::Unusable(reason) => Some(reason.clone()),
             _ => None,
@@ -199,11 +217,14 @@ impl<'d> Draft<'d> {
             if is_in_id || is_needed {
                 return Err(reason);
             }
+            self.lacks_a_reference |= sides.len() > 1;
             self.leave_out(pairing, reason);
             return Ok(());
         }
         let kind = match pairing.target() {
-            Some(target) => Ok(FieldKind::Reference { to: self.names[target].clone(), need: need(&sides) }),
+            Some(target) => {
+                Ok(FieldKind::Reference { to: self.names[target].clone(), need: need(layout, &sides) })
+            }
             None => unify(&Vec::from_iter(sides.iter().map(|side| side.sampled()))),
         };
         let is_alone = sides.len() < self.group().members.len().min(2);
@@ -217,6 +238,11 @@ impl<'d> Draft<'d> {
             (kind, _) if is_own_id => self.own_id = kind.ok().filter(|_| !is_alone).map(draft),
             _ if is_alone => self.leave_out(pairing, "no other database's table has such a column".into()),
             (_, Some(ways)) => self.leave_out(pairing, format!("the database {}", ways[0])),
+            _ if !is_in_id && sides.iter().any(|side| side.trigger() == Some(Triggered::FromElsewhere)) => {
+                let reason =
+                    "a trigger on another table sets it, so copying that table's rows would overwrite edits";
+                self.leave_out(pairing, reason.into());
+            }
             _ if let Some(reason) = overwriting(layout, &sides) => self.leave_out(pairing, reason),
             (Err(reason), _) => self.leave_out(pairing, reason),
             (Ok(kind), _) => self.fields.push(draft(kind)),
@@ -226,26 +252,36 @@ impl<'d> Draft<'d> {
 
     /// Searches for rules, and again with other fields if what it finds calls for that.
     fn matched(&mut self) -> Matched {
-        let mut matched = self.search_both_ways();
-        if !matched.unlike.is_empty() {
-            for &field in matched.unlike.iter().rev() {
+        let matched = self.search_both_ways();
+        let matched = self.without_unlike(matched);
+        // One database may have begun as a copy of the other, so that the same things have the same IDs.
+        if let (Err(_), Some(own_id)) = (&matched.rules, self.own_id.take())
+            && !self.fields.is_empty()
+        {
+            self.fields.push(own_id);
+            let by_id = self.search_both_ways();
+            let id = self.fields.len() - 1;
+            if by_id.rules.is_ok() && by_id.unlike.iter().all(|(field, _)| *field != id) {
+                return self.without_unlike(by_id);
+            }
+        }
+        matched
+    }
+
+    /// Leaves out the fields that the matched rows speak against, and searches again.
+    fn without_unlike(&mut self, mut matched: Matched) -> Matched {
+        // To drop the column that raises a doubt would not settle it.
+        let is_in_doubt = |matched: &Matched| {
+            matches!(matched.rules, Err(Unmatchable::Contradicted | Unmatchable::Ambiguous))
+        };
+        while !matched.unlike.is_empty() && !is_in_doubt(&matched) {
+            for &(field, reason) in matched.unlike.iter().rev() {
                 let field = self.fields.remove(field);
                 if !self.sides(&field.pairing).all(|side| side.is_id(self.gatherer.layout)) {
-                    let reason =
-                        "the same rows hold other values in each database, and a sync would overwrite one's";
                     self.leave_out(&field.pairing, reason.into());
                 }
             }
             matched = self.search_both_ways();
-        }
-        // One database may have begun as a copy of the other, so that the same things have the same IDs.
-        if let (Err(_), Some(own_id)) = (&matched.rules, self.own_id.take()) {
-            self.fields.push(own_id);
-            let by_id = self.search_both_ways();
-            let id = self.fields.len() - 1;
-            if by_id.rules.is_ok() && !by_id.unlike.contains(&id) {
-                return by_id;
-            }
         }
         matched
     }
@@ -264,24 +300,40 @@ impl<'d> Draft<'d> {
         let (gatherer, sizes) = (&self.gatherer, self.gatherer.sizes());
         let (roles, attributes): (Vec<_>, Vec<_>) =
             self.fields.iter().map(|field| gatherer.attribute(field)).unzip();
+        let having = |test: &dyn Fn(&FieldDraft, Role) -> bool| {
+            Vec::from_iter((0..roles.len()).filter(|&at| test(&self.fields[at], roles[at])))
+        };
         let evidence = Evidence {
             roles: &roles,
+            lacks_a_reference: self.lacks_a_reference,
+            names: &having(&|field, role| gatherer.is_name(field, role)),
+            steady: &having(&|field, role| gatherer.is_steady(field, role)),
             constraints: &gatherer.constraints(&self.fields),
             must_link: sizes.iter().filter(|size| **size > 0).count() > 1,
             is_whole: gatherer.is_whole(),
         };
         let mut rows = Rows::new(&attributes, &sizes, keeps_placeholders);
         let rules = rules::find(&mut rows, &evidence);
-        let unlike =
-            (0..self.fields.len()).filter(|&field| self.is_unlike(field, &rows, &evidence)).collect();
+        let unlike = (0..self.fields.len())
+            .filter_map(|field| Some((field, self.unlikeness(field, &rows, &evidence)?)))
+            .collect();
         Matched { rules, things: gatherer.things(&rows.links), keeps_placeholders, unlike }
+    }
+
+    /// Why the columns of a field are not the same field after all.
+    fn unlikeness(&self, at: usize, rows: &Rows, evidence: &Evidence) -> Option<&'static str> {
+        let (agreeing, compared) = rows.agreement(at, &rows.links.pairs);
+        if self.fields[at].pairing.is_by_values && agreeing * 2 <= compared {
+            return Some("they share values, but no matched rows show that they mean the same");
+        }
+        self.is_unlike(at, rows, evidence)
+            .then_some("the same rows hold other values in each database, and a sync would overwrite one's")
     }
 
     fn is_unlike(&self, at: usize, rows: &Rows, evidence: &Evidence) -> bool {
         let (layout, field) = (self.gatherer.layout, &self.fields[at]);
         let any = |test: &dyn Fn(Side) -> bool| self.sides(&field.pairing).any(test);
-        let verdicts = Vec::from_iter(rows.links.pairs.iter().filter_map(|&pair| rows.agree(at, pair)));
-        let agreeing = verdicts.iter().filter(|agree| **agree).count();
+        let (agreeing, compared) = rows.agreement(at, &rows.links.pairs);
         if field.pairing.target().is_some() || !evidence.must_link {
             false
         } else if !any(&|side| !side.is_id(layout)) {
@@ -293,20 +345,18 @@ impl<'d> Draft<'d> {
                 .any(|pair| !rows.links.are_linked(pair));
             let is_serial = evidence.roles[at] > Role::Text;
             let is_idle = agreeing == 0 && (field.is_own_id || !evidence.is_whole);
-            collides
-                || is_idle
-                || if is_serial { agreeing < verdicts.len() } else { agreeing * 2 < verdicts.len() }
+            collides || is_idle || if is_serial { agreeing < compared } else { agreeing * 2 < compared }
         } else if any(&|side| {
             side.table.keys().any(|key| *key == side.slot.columns) || side.sampled().1.uuids > 0
         }) {
-            agreeing * 2 < verdicts.len()
+            agreeing * 2 < compared
+        } else if field.kind == FieldKind::Plain(Scalar::Integer) && !any(&|side| side.is_in_id(layout)) {
+            // Such numbers may be each database's own IDs of other rows.
+            compared > 1 && agreeing * 2 < compared
         } else {
             let is_comparable = evidence.roles[at] <= Role::Stamp;
             let fewest = if evidence.roles[at] == Role::Stamp { 1 } else { PAIRS_BEYOND_CHANCE };
-            is_comparable
-                && agreeing == 0
-                && verdicts.len() >= fewest
-                && !any(&|side| side.column().is_required())
+            is_comparable && agreeing == 0 && compared >= fewest && !any(&|side| side.column().is_required())
         }
     }
 
@@ -323,14 +373,11 @@ impl<'d> Draft<'d> {
         let must_be_given = sides.iter().find(|side| {
             side.is_id(layout) && !side.column().is_generated() && side.slot.target == Target::None
         });
-        let is_bare_number = sides[0].column().kind == Kind::Integer && draft.pairing.target().is_none();
         let notes = [
             draft.pairing.is_by_values.then(|| "guessed: the columns hold the same values".into()),
             is_guessed.then(|| "guessed from its name: no foreign key declares it".into()),
             draft.is_own_id.then(|| "never written: it matches the rows that began as copies".into()),
             must_be_given.map(|side| format!("the key, which {} does not generate", connection(side))),
-            (is_bare_number && name.ends_with("_id") && !sides[0].is_in_id(layout))
-                .then(|| "copied as a number: no table was found that it refers to".into()),
         ];
         let computing =
             sides.iter().filter_map(|side| Some(format!("{} {}", connection(side), computed(side)?)));
@@ -360,8 +407,11 @@ fn overwriting(layout: &Layout, sides: &[Side]) -> Option<String> {
         .then(|| format!("{connection} {how}, which would overwrite the other side's values"))
 }
 
-fn need(sides: &[Side]) -> Need {
-    match sides.iter().filter(|side| side.columns().all(|column| column.not_null)).count() {
+fn need(layout: &Layout, sides: &[Side]) -> Need {
+    let is_needed = |side: &&Side| {
+        side.columns().all(|column| column.not_null) && !layout.has_zero_for_none(**side, sides)
+    };
+    match sides.iter().filter(is_needed).count() {
         0 => Need::None,
         count if count == sides.len() => Need::All,
         _ => Need::Some,
@@ -375,6 +425,15 @@ fn explained(fault: Unmatchable) -> String {
         }
         Unmatchable::WouldDouble => {
             "some rows that look the same cannot be matched by unique values, so a sync would double them"
+        }
+        Unmatchable::Contradicted => {
+            "rows that share a unique text differ in their other columns, so a sync could merge different things"
+        }
+        Unmatchable::Ambiguous => {
+            "some rows share one value that is not declared unique and differ in others, so a sync could merge different things"
+        }
+        Unmatchable::Ownerless => {
+            "a reference is left out and only numbers and dates remain to match by, so a sync could merge different things"
         }
         Unmatchable::TooLarge => {
             "no unique constraint shows which rows are the same, and there are too many rows to try other rules on. \

@@ -3,15 +3,20 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{
+    fields::Side,
     groups::{Group, Member},
-    names::{plain, referred_to, stem, stems},
-    schema::{Kind, Schema, Table},
+    names::{plain, referred_to, stem, stems, suggests_reference},
+    sample::Digest,
+    schema::{Kind, Origin, Schema, Table},
 };
 
 /// A column whose name says that it refers to a table may have this share of values that are not there.
 const PERCENT_DANGLING: usize = 10;
 /// The words with which a column refers to another row of its own table.
 const SUPERIORS: [&str; 3] = ["parent", "manager", "supervisor"];
+
+/// The stems that may follow a table's name in a column that refers to it, as in `customer_no`.
+const KEY_WORDS: [&str; 4] = ["number", "key", "ref", "fk"];
 
 /// What one table has for a field: a column, or the columns of a reference.
 #[derive(Clone)]
@@ -101,6 +106,27 @@ impl<'l> Layout<'l> {
     /// The group's table in the same database as `beside`.
     pub fn member_beside(&self, group: usize, beside: Member) -> Option<Member> {
         self.groups[group].members.iter().copied().find(|member| member.database == beside.database)
+    }
+
+    /// The table that a side refers to.
+    pub fn target_of(&self, side: Side) -> Option<Member> {
+        self.member_beside(side.slot.target.group()?, side.member)
+    }
+
+    /// Whether a reference holds 0 where it refers to nothing. `sides` are all those of its field.
+    pub fn has_zero_for_none(&self, side: Side, sides: &[Side]) -> bool {
+        let (Some(target), &[at]) = (self.target_of(side), &side.slot.columns[..]) else { return false };
+        let has_zeros = |side: &Side| side.sampled().1.zeros > 0;
+        let is_declared = side.table.foreign_keys.iter().any(|key| key.columns.contains(&at));
+        let column = side.column();
+        let may_need_it = column.kind == Kind::Integer
+            && column.not_null
+            && !is_declared
+            && (column.origin == Origin::Default || sides.iter().any(has_zeros));
+        let ids = &target.table(self.schemas).sample.columns;
+        (has_zeros(&side) || may_need_it)
+            && !side.is_in_id(self)
+            && self.id(target).iter().all(|&id| ids[id].zeros == 0)
     }
 
     /// The groups that a group's foreign keys refer to, also where they become no reference.
@@ -199,32 +225,68 @@ impl<'l> Layout<'l> {
     /// same, and its numbers would mean other customers in another database.
     fn guessed(&self, member: Member, column: usize) -> Target {
         let (schema, table) = (&self.schemas[member.database], member.table(self.schemas));
-        let Some(words) = referred_to(&table.columns[column].name) else { return Target::None };
-        let own_group = self.places[&member].0;
+        let (own, values) = (&table.columns[column], &table.sample.columns[column]);
+        let is_integer = own.kind == Kind::Integer
+            || matches!(own.kind, Kind::Untyped | Kind::Decimal)
+                && values.filled > 0
+                && values.all(|values| values.integers);
+        let (own_group, is_id) = (self.places[&member].0, self.id(member) == [column]);
+        let says_id = referred_to(&own.name);
+        if says_id.is_none() && (is_id || !is_integer) {
+            return Target::None;
+        }
+        let words = says_id.clone().unwrap_or_else(|| {
+            let mut words = stems(&own.name);
+            words.pop_if(|last| KEY_WORDS.contains(&last.as_str()));
+            words
+        });
         let endings = || (0..words.len()).map(|start| words[start..].concat());
         let group = endings().find_map(|name| self.named.get(&name).copied());
         let is_superior = SUPERIORS.iter().any(|word| words.last() == Some(&stem(word)));
-        let is_integer = table.columns[column].kind == Kind::Integer;
-        let is_id = self.id(member) == [column];
-        match group.or(is_superior.then_some(own_group)) {
-            _ if is_id && (group == Some(own_group) || table.columns[column].is_generated()) => Target::None,
-            Some(group) => match self.member_beside(group, member) {
-                Some(target) if self.id(target).len() == 1 && self.are_found(member, &[column], target) => {
-                    Target::Group { group, is_guessed: true }
-                }
-                _ => Target::None,
-            },
-            None if is_integer && !is_id => {
-                let is_named =
-                    |other: &&Table| endings().any(|name| stems(other.own_name()).concat() == name);
-                schema.tables.iter().find(is_named).map_or(Target::None, |other| {
-                    Target::Unusable(format!(
-                        "it seems to refer to {}.{}, which is left out",
-                        schema.connection, other.name
-                    ))
-                })
+        if is_id && (group == Some(own_group) || own.is_generated()) {
+            return Target::None;
+        }
+        let group = group.or(is_superior.then_some(own_group));
+        let target = group.and_then(|group| self.member_beside(group, member));
+        // An invoice's own `invoice_no` refers to nothing.
+        let is_own_number = self.named.get(&words.concat()) == Some(&own_group);
+        let names_the_id = |target: Member| {
+            let id = target.table(self.schemas).names_of(self.id(target)).concat();
+            says_id.is_some() || !is_own_number && stems(&id).last() == stems(&own.name).last()
+        };
+        if let Some((group, target)) = group.zip(target)
+            && self.id(target).len() == 1
+            && names_the_id(target)
+            && self.are_found(member, &[column], target)
+        {
+            return Target::Group { group, is_guessed: true };
+        }
+        // Without `_id`, only a table's whole name counts: `total_orders` is a count.
+        let is_named = |other: &&Table| {
+            let name = stems(other.own_name()).concat();
+            endings().take(if says_id.is_some() { words.len() } else { 1 }).any(|ending| ending == name)
+        };
+        let holds_ids = |target: Member| {
+            let ids = &target.table(self.schemas).sample.columns;
+            self.id(target).iter().any(|&id| !ids[id].distinct().is_disjoint(&values.distinct()))
+        };
+        if is_id || is_own_number || !is_integer && !target.is_some_and(holds_ids) {
+            return Target::None;
+        }
+        let seems = |table: &Table, fault: &str| {
+            Target::Unusable(format!("it seems to refer to {}.{}, {fault}", schema.connection, table.name))
+        };
+        match (target, schema.tables.iter().find(is_named)) {
+            (Some(target), _) if names_the_id(target) => {
+                seems(target.table(self.schemas), "but some of its values are no IDs of that table")
             }
-            None => Target::None,
+            (Some(_), Some(other)) => seems(other, "but no foreign key says by which column"),
+            (None, Some(other)) => seems(other, "which is left out"),
+            _ if suggests_reference(&own.name) => Target::Unusable(
+                "it looks like a reference, but no foreign key says to which table, and its numbers may mean \
+                 other rows in another database".into(),
+            ),
+            _ => Target::None,
         }
     }
 
@@ -243,8 +305,9 @@ impl<'l> Layout<'l> {
         }
         let ids: HashSet<_> = (0..theirs.sample.rows).map(|row| theirs.sample.key(id, row)).collect();
         let values = (0..table.sample.rows).map(|row| table.sample.key(columns, row));
-        let values: HashSet<_> = values.filter(|value| !value.is_empty()).collect();
-        // One value is spared in any case, since many schemas write 0 for none.
+        // Many schemas write 0 for none.
+        let zero = Digest::zero();
+        let values: HashSet<_> = values.filter(|value| !value.is_empty() && *value != zero).collect();
         values.difference(&ids).count()
             <= (values.len() * PERCENT_DANGLING / 100).max(usize::from(values.len() > 1))
     }

@@ -7,12 +7,15 @@
 
 use std::cmp::Reverse;
 
-use super::linking::{Comparison, Pair, Rows, Term};
+use super::{
+    caution,
+    linking::{Comparison, Pair, Rows, Term},
+};
 
 /// A rule that only the present rows show to be unique is made this long, if the rows allow it. Today's
 /// surnames may all differ, and tomorrow's new employee must not be taken for an old one.
 const GUESSED_TERMS: usize = 4;
-const MAX_TERMS: usize = 8;
+pub(super) const MAX_TERMS: usize = 8;
 /// How many fields a combination may start with, and how many may come second.
 const FIRST_FIELDS: usize = 4;
 const SECOND_FIELDS: usize = 5;
@@ -58,6 +61,12 @@ pub(super) struct Evidence<'e> {
     /// For each field.
     pub roles: &'e [Role],
     pub constraints: &'e [Constraint],
+    /// The fields that hold a name or a title.
+    pub names: &'e [usize],
+    /// The fields that a copy of a row is sure to have too, so that a rule may be narrowed by them.
+    pub steady: &'e [usize],
+    /// A reference has been left out, so rows that look the same may belong to different things.
+    pub lacks_a_reference: bool,
     /// More than one table has rows.
     pub must_link: bool,
     /// Every row has been read.
@@ -66,7 +75,22 @@ pub(super) struct Evidence<'e> {
 
 pub(super) struct FoundRule {
     pub terms: Vec<Term>,
+    /// How many of the terms, from the first, found its pairs. The others only narrow it.
+    pub core: usize,
+    /// If there are any, at least one of these fields must agree as well.
+    pub any_of: Vec<usize>,
+    pub ground: Ground,
+    /// The pairs that no earlier rule had linked.
+    pub links: Vec<Pair>,
     pub reason: String,
+}
+
+/// What says that no two things share a rule's values.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ground {
+    Key,
+    Unique,
+    Guess,
 }
 
 /// Why tables that all have rows cannot be matched.
@@ -75,6 +99,12 @@ pub(super) enum Unmatchable {
     NoRule,
     WouldDouble,
     TooLarge,
+    /// A unique text pairs rows that the other fields do not.
+    Contradicted,
+    /// Some rows may be one thing that was edited, or two things.
+    Ambiguous,
+    /// Only numbers and dates are left to go by, without the reference that says whose they are.
+    Ownerless,
 }
 
 #[derive(Clone, Copy)]
@@ -97,6 +127,10 @@ pub(super) fn find(rows: &mut Rows, evidence: &Evidence) -> Result<Vec<FoundRule
     search.try_fields(&[Role::Text, Role::Number]);
     search.try_combinations();
     search.try_for_edited_rows();
+    if evidence.is_whole || !search.rules.is_empty() {
+        caution::check(search.rows, evidence, &search.rules)?;
+    }
+    search.rules.iter_mut().for_each(|rule| caution::narrow(search.rows, evidence, rule));
     match (evidence.must_link, search.rules.is_empty() || search.rows.would_double()) {
         (false, _) | (_, false) => Ok(search.rules),
         _ if !evidence.is_whole => Err(Unmatchable::TooLarge),
@@ -268,6 +302,12 @@ impl Search<'_, '_> {
         if !has_linked && (!is_wanted || self.rules.iter().any(is_implied)) {
             return false;
         }
+        let (core, links) = (terms.len(), self.rows.links.pairs[before.pairs.len()..].to_vec());
+        let ground = match basis {
+            Basis::Constraint(Constraint { is_id: true, .. }) => Ground::Key,
+            Basis::Constraint(_) => Ground::Unique,
+            Basis::Field | Basis::Combination | Basis::AllButOne => Ground::Guess,
+        };
         self.lengthen(&mut terms, &pairs, length);
         // A rule that has gained a parent pairs rows only below those that it has paired, which may not be all.
         if let Some(at) = terms.iter().position(|term| !is_nested && self.role(term.field) == Role::Parent) {
@@ -277,7 +317,7 @@ impl Search<'_, '_> {
             }
             self.rows.links = linked;
         }
-        self.rules.push(FoundRule { terms, reason });
+        self.rules.push(FoundRule { terms, core, any_of: Vec::new(), ground, links, reason });
         true
     }
 
@@ -323,7 +363,10 @@ impl Search<'_, '_> {
             Basis::Combination | Basis::AllButOne => false,
         };
         let may_be_edited = matches!(basis, Basis::AllButOne) && self.rows.has_few_leftovers();
-        if !is_certain && !self.is_borne_out(terms, pairs) {
+        // No database hands out names as it does numbers, so a unique name needs no other field to vouch for it.
+        let is_unique_name = matches!(basis, Basis::Constraint(_))
+            && fields().any(|field| self.evidence.names.contains(&field));
+        if !is_certain && !is_unique_name && !self.is_borne_out(terms, pairs) {
             return false;
         }
         let is_first =
@@ -346,9 +389,8 @@ impl Search<'_, '_> {
     fn is_borne_out(&self, terms: &[Term], pairs: &[Pair]) -> bool {
         let others = (0..self.evidence.roles.len()).filter(|&field| self.is_witness(terms, field));
         let verdicts = others.filter_map(|field| {
-            let verdicts: Vec<_> = pairs.iter().filter_map(|&pair| self.rows.agree(field, pair)).collect();
-            (!verdicts.is_empty())
-                .then(|| verdicts.iter().filter(|agree| **agree).count() * 2 >= verdicts.len())
+            let (agreeing, compared) = self.rows.agreement(field, pairs);
+            (compared > 0).then_some(agreeing * 2 >= compared)
         });
         verdicts.reduce(|one, other| one || other).unwrap_or(true)
     }
@@ -410,9 +452,18 @@ mod tests {
             let attributes = [0, 1, 2, 3].map(|field| Attribute { cells: column(field), is_evidence: true });
             let mut rows = Rows::new(&attributes, &[tables[0].len(), tables[1].len()], false);
             let must_link = tables.iter().all(|table| !table.is_empty());
-            let Ok(rules) =
-                find(&mut rows, &Evidence { roles: &ROLES, constraints: &[], must_link, is_whole: true })
-            else {
+            let Ok(rules) = find(
+                &mut rows,
+                &Evidence {
+                    roles: &ROLES,
+                    constraints: &[],
+                    names: &[1],
+                    steady: &[0, 1, 2, 3],
+                    lacks_a_reference: false,
+                    must_link,
+                    is_whole: true,
+                },
+            ) else {
                 return;
             };
             assert!(rules.iter().all(|rule| rows.repeats(&rule.terms) == 0));

@@ -36,6 +36,10 @@ impl Digest {
         Self(high | case | u64::from(folded.len() < 16 && PLACEHOLDERS.has_text(&folded)))
     }
 
+    pub fn zero() -> Self {
+        Self::of("0")
+    }
+
     /// Stands for the thing with this number, in place of a reference to it.
     pub fn of_thing(number: usize) -> Self {
         Self((number as u64 + 1) << 16)
@@ -76,6 +80,7 @@ pub(crate) struct Values {
     pub filled: usize,
     pub numbers: usize,
     pub integers: usize,
+    pub zeros: usize,
     /// Whole numbers that could be seconds or milliseconds since 1970.
     pub epochs: usize,
     pub flags: usize,
@@ -169,6 +174,7 @@ impl Values {
             let whole = text.parse::<i64>().ok();
             self.numbers += 1;
             count(&mut self.integers, whole.is_some());
+            count(&mut self.zeros, whole == Some(0));
             count(&mut self.epochs, whole.is_some() && [9, 10, 12, 13].contains(&text.len()));
         }
         let is_dated = matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, ..]);

@@ -18,6 +18,8 @@ pub(crate) struct Table {
     pub unique_keys: Vec<Vec<usize>>,
     pub foreign_keys: Vec<ForeignKey>,
     pub triggers: Vec<Trigger>,
+    /// The columns that users edit and that a trigger sets too.
+    pub triggered: Vec<(usize, Triggered)>,
     pub access: Access,
     pub sample: Sample,
 }
@@ -42,6 +44,15 @@ pub(crate) struct ForeignKey {
 pub(crate) struct Trigger {
     /// Its SQL, with that of the function that it calls.
     pub text: String,
+}
+
+/// How a trigger sets a column that it does not compute.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Triggered {
+    /// It tidies a value, or replaces only certain ones.
+    Sometimes,
+    /// A write to another table replaces whatever the column holds.
+    FromElsewhere,
 }
 
 pub(crate) struct Column {
@@ -74,6 +85,8 @@ pub(crate) enum Kind {
     Integer,
     Decimal,
     Boolean,
+    /// MySQL's `tinyint(1)`, which is its boolean and also a small number.
+    Flag,
     Date,
     DateTime,
     /// A date and time that the database converts to the session's zone.

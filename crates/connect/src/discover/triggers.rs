@@ -6,37 +6,37 @@
 //!
 //! This reads a trigger's words, and is no parser. What it misses is written like any other column.
 
-use super::schema::{Origin, Schema, Table};
+use super::schema::{Origin, Schema, Table, Triggered};
 
-/// Marks the columns that triggers set as computed. Returns each table that a trigger inserts into, with the
+/// What a trigger does to a column. `None` is for one that it computes, whatever users write.
+type Effect = Option<Triggered>;
+
+/// Marks the columns that triggers set. Returns each table that a trigger inserts into, with the
 /// name of the trigger's own table.
 pub(super) fn trace(schema: &mut Schema) -> Vec<(usize, String)> {
-    let (mut filled, mut computed) = (Vec::new(), Vec::new());
+    let (mut filled, mut effects) = (Vec::new(), Vec::new());
     for (own, table) in schema.tables.iter().enumerate().filter(|(_, table)| table.is_usable()) {
         for trigger in &table.triggers {
             let owned = tokens(&trigger.text);
             let tokens: Vec<_> = owned.iter().map(String::as_str).collect();
-            computed.extend(set_in_own_row(table, &tokens).map(|column| (own, column)));
+            effects.extend(set_in_own_row(table, &tokens).map(|(column, effect)| (own, column, effect)));
             for (at, &token) in tokens.iter().enumerate() {
-                let is_insert =
-                    token == "into" && tokens[at.saturating_sub(3)..at].iter().any(is_insert_word);
-                let Some((other, rest)) =
-                    table_at(schema, &tokens[at + 1..]).filter(|_| is_insert || token == "update")
-                else {
-                    continue;
-                };
-                if is_insert {
-                    filled.extend((other != own).then(|| (other, table.name.clone())));
-                } else {
-                    let is_own = other == own;
-                    let set = set_by_update(&schema.tables[other], rest, is_own.then_some(&tokens));
-                    computed.extend(set.into_iter().map(|column| (other, column)));
+                let rest = &tokens[at + 1..];
+                if token == "update" {
+                    effects.extend(set_by_update(schema, rest, (own, &tokens)));
+                } else if token == "into" && tokens[at.saturating_sub(3)..at].iter().any(is_insert_word) {
+                    let other = table_at(schema, rest).filter(|other| *other != own);
+                    filled.extend(other.map(|other| (other, table.name.clone())));
                 }
             }
         }
     }
-    for (table, column) in computed {
-        schema.tables[table].columns[column].origin = Origin::Computed("sets it by a trigger");
+    for (table, column, effect) in effects {
+        let table = &mut schema.tables[table];
+        match effect {
+            Some(how) => table.triggered.push((column, how)),
+            None => table.columns[column].origin = Origin::Computed("sets it by a trigger"),
+        }
     }
     filled
 }
@@ -61,40 +61,79 @@ fn tokens(text: &str) -> Vec<String> {
     tokens
 }
 
-/// The table that these tokens start by naming, and the tokens after its name.
-fn table_at<'t>(schema: &Schema, tokens: &'t [&'t str]) -> Option<(usize, &'t [&'t str])> {
-    let (name, rest) = match tokens {
-        [_, ".", name, rest @ ..] | [name, rest @ ..] => (name, rest),
-        [] => return None,
-    };
-    Some((schema.tables.iter().position(|table| table.own_name().eq_ignore_ascii_case(name))?, rest))
+/// The table that these tokens start by naming.
+fn table_at(schema: &Schema, tokens: &[&str]) -> Option<usize> {
+    let ([_, ".", name, ..] | [name, ..]) = tokens else { return None };
+    schema.tables.iter().position(|table| table.own_name().eq_ignore_ascii_case(name))
 }
 
 /// The columns that are set by `NEW.name = …`, or by one of PostgreSQL's stock trigger functions.
-fn set_in_own_row<'t>(table: &'t Table, tokens: &'t [&'t str]) -> impl Iterator<Item = usize> {
+fn set_in_own_row<'t>(table: &'t Table, tokens: &'t [&'t str]) -> impl Iterator<Item = (usize, Effect)> {
     let starts_statement = |token| [";", ",", "begin", "then", "else", "set"].contains(&token);
     (0..tokens.len()).filter_map(move |at| match tokens[at..] {
         [before, "new", ".", name, "=", ..] if starts_statement(before) => {
-            table.column_named(name).filter(|&column| is_always_set(table, column, &tokens[at + 5..], tokens))
+            let column = table.column_named(name)?;
+            let is_always = is_always_set(table, column, &tokens[at + 5..], tokens);
+            Some((column, (!is_always).then_some(Triggered::Sometimes)))
         }
-        ["moddatetime" | "tsvector_update_trigger", "(", name, ..] => table.column_named(name),
+        ["moddatetime" | "tsvector_update_trigger", "(", name, ..] => Some((table.column_named(name)?, None)),
         _ => None,
     })
 }
 
-/// The columns that an `UPDATE` sets. `trigger` is the whole trigger, if it updates its own table.
-fn set_by_update(table: &Table, statement: &[&str], trigger: Option<&Vec<&str>>) -> Vec<usize> {
-    let end = statement.iter().position(|token| *token == ";").unwrap_or(statement.len());
-    let Some(start) = statement[..end].iter().take(3).position(|token| *token == "set") else {
+/// The tables and columns that an `UPDATE` sets. `rest` follows that word in a trigger on the table `own`.
+fn set_by_update(
+    schema: &Schema,
+    rest: &[&str],
+    (own, trigger): (usize, &[&str]),
+) -> Vec<(usize, usize, Effect)> {
+    let statement = rest.split(|token| [";", "update"].contains(token)).next().unwrap_or_default();
+    let Some(set) = statement.iter().position(|token| *token == "set") else { return Vec::new() };
+    // The tables may come with `ONLY`, aliases and joins. `UPDATE ON` is the trigger's own event.
+    let (head, body) = (&statement[..set], &statement[set + 1..]);
+    if matches!(head, ["on" | "of", ..]) {
         return Vec::new();
+    }
+    let is_named = |at: &usize| {
+        head.iter().enumerate().any(|(place, token)| {
+            head.get(place + 1) != Some(&".") && schema.tables[*at].own_name().eq_ignore_ascii_case(token)
+        })
     };
-    let assigned = |at: usize| match statement[at..end] {
-        ["set" | ",", name, "=", ..] => table.column_named(name).filter(|&column| {
-            trigger.is_none_or(|trigger| is_always_set(table, column, &statement[at + 3..end], trigger))
-        }),
-        _ => None,
-    };
-    (start..end).filter_map(assigned).collect()
+    let tables = Vec::from_iter((0..schema.tables.len()).filter(is_named));
+    let clauses = split_outside_brackets(body, "where");
+    let (condition, mut effects) = (clauses.get(1).copied().unwrap_or_default(), Vec::new());
+    for assignment in split_outside_brackets(clauses[0], ",") {
+        let Some(sign) = assignment.iter().position(|token| *token == "=") else { continue };
+        let value = &assignment[sign + 1..];
+        for (place, name) in assignment[..sign].iter().enumerate() {
+            for &at in tables.iter().filter(|_| assignment[place + 1] != ".") {
+                let table = &schema.tables[at];
+                let Some(column) = table.column_named(name) else { continue };
+                let is_time = table.columns[column].kind.is_temporal();
+                let is_constant =
+                    !is_time && value.iter().all(|token| token.starts_with(char::is_alphanumeric));
+                let effect = match () {
+                    () if is_constant && condition.contains(name) => Some(Triggered::Sometimes),
+                    () if at == own => {
+                        (!is_always_set(table, column, value, trigger)).then_some(Triggered::Sometimes)
+                    }
+                    () if is_time || value.contains(name) || value.contains(&"select") => None,
+                    () => Some(Triggered::FromElsewhere),
+                };
+                effects.push((at, column, effect));
+            }
+        }
+    }
+    effects
+}
+
+fn split_outside_brackets<'t>(tokens: &'t [&'t str], separator: &str) -> Vec<&'t [&'t str]> {
+    let mut depth = 0;
+    let parts = tokens.split(|token| {
+        depth += i32::from(*token == "(") - i32::from(*token == ")");
+        depth == 0 && *token == separator
+    });
+    parts.collect()
 }
 
 /// Whether a trigger's value for a column of its own row replaces whatever a user wrote. One that only tidies
@@ -103,7 +142,7 @@ fn is_always_set(table: &Table, column: usize, value: &[&str], trigger: &[&str])
     let column = &table.columns[column];
     let is_it = |token: &str| column.name.eq_ignore_ascii_case(token);
     let value = value.split(|token| [";", "where"].contains(token)).next().unwrap_or_default();
-    let is_counter = value.windows(3).any(|three| is_it(three[0]) && three[1..] == ["+", "1"]);
+    let is_counter = value.windows(3).any(|three| is_it(three[0]) && ["+", "-"].contains(&three[1]));
     let is_conditional = trigger.iter().any(|token| ["if", "when", "case"].contains(token));
     let is_tidied = value.iter().any(|token| is_it(token));
     is_counter

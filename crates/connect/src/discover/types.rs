@@ -6,7 +6,7 @@ use super::{
     names::plain,
     proposal::{FieldKind, Scalar},
     sample::Values,
-    schema::{Column, Kind},
+    schema::{Column, Kind, Table},
 };
 
 /// A column with its sample.
@@ -14,7 +14,11 @@ pub(super) type Sampled<'s> = (&'s Column, &'s Values);
 
 /// The error says why no field can hold all of these columns.
 pub(super) fn unify(columns: &[Sampled]) -> Result<FieldKind, String> {
-    let kinds: Vec<_> = columns.iter().map(|&column| kind_of(column)).collect();
+    let mut kinds: Vec<_> = columns.iter().map(|&column| kind_of(column)).collect();
+    let has_numbers = kinds.iter().any(|kind| matches!(kind, Kind::Integer | Kind::Decimal));
+    for kind in kinds.iter_mut().filter(|kind| **kind == Kind::Flag) {
+        *kind = if has_numbers { Kind::Integer } else { Kind::Boolean };
+    }
     let any = |test: fn(&Kind) -> bool| kinds.iter().any(test);
     let all_are = |count: fn(&Values) -> usize| columns.iter().all(|(_, values)| values.all(count));
     if let Some(Kind::Unsupported(name)) = kinds.iter().find(|kind| matches!(kind, Kind::Unsupported(_))) {
@@ -71,6 +75,10 @@ pub(super) fn unify(columns: &[Sampled]) -> Result<FieldKind, String> {
         () if only(&[Integer, Boolean]) => Decimal,
         () => Text,
     }))
+}
+
+pub(super) fn holds_bytes(table: &Table, column: usize) -> bool {
+    kind_of((&table.columns[column], &table.sample.columns[column])) == Kind::Binary
 }
 
 /// The declared type, unless the values show another. In SQLite any column may hold anything.

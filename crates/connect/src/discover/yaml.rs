@@ -57,10 +57,10 @@ fn domain(domain: &Domain) -> Vec<String> {
     let mut body: Vec<_> =
         domain.notes.iter().chain(&domain.warnings).flat_map(|note| paragraph(note)).collect();
     body.extend(map("fields", domain.fields.iter().map(|own| (field(own), own.notes.join("; "))).collect()));
-    let rules = domain
-        .rules
-        .iter()
-        .map(|rule| format!("- {}  {}", list(rule.conditions.iter().map(condition)), comment(&rule.reason)));
+    let rules = domain.rules.iter().map(|rule| {
+        let any = (!rule.any_of.is_empty()).then(|| format!("{{any: {}}}", names(&rule.any_of)));
+        format!("- {}  {}", list(rule.conditions.iter().map(condition).chain(any)), comment(&rule.reason))
+    });
     if !domain.rules.is_empty() {
         body.extend(section("match:", rules.collect()));
     }
@@ -133,11 +133,6 @@ fn flow(name: &str, domain: &Domain, flow: &Flow) -> Vec<String> {
         other => format!("{}: {other}", scalar(column)),
     };
     let constants = Vec::from_iter(flow.on_create.iter().map(constant)).join(", ");
-    let holds_bytes = |own: &&Mapping| {
-        domain.fields.iter().any(|field| field.name == own.field && field.kind == FieldKind::Bytes)
-    };
-    let binary: Vec<_> =
-        flow.mappings.iter().filter(holds_bytes).flat_map(|own| own.columns.clone()).collect();
     let json: Vec<_> =
         flow.mappings.iter().filter(|own| own.is_json_text).flat_map(|own| own.columns.clone()).collect();
     let with = [
@@ -145,7 +140,7 @@ fn flow(name: &str, domain: &Domain, flow: &Flow) -> Vec<String> {
         flow.id.as_ref().map(|id| format!("id: {}", columns(id))),
         flow.new_id.map(|new_id| format!("new_id: {}", if new_id == NewId::Next { "next" } else { "uuid" })),
         flow.key_field.as_ref().map(|column| format!("key_field: {}", scalar(column))),
-        (!binary.is_empty()).then(|| format!("base64: {}", names(&binary))),
+        (!flow.base64.is_empty()).then(|| format!("base64: {}", names(&flow.base64))),
         (!json.is_empty()).then(|| format!("json_text: {}", names(&json))),
         Some("missing: delete".into()),
         (!constants.is_empty()).then(|| format!("on_create: {{{constants}}}")),

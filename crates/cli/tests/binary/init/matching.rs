@@ -4,7 +4,7 @@ use super::system::{Kind, Pair};
 use crate::support::*;
 
 /// SQLite's SQL for these values, for each `n` from `first` to `last` in that order.
-fn numbered(table: &str, values: &str, (first, last): (i32, i32)) -> String {
+pub fn numbered(table: &str, values: &str, (first, last): (i32, i32)) -> String {
     let step = (last - first).signum();
     format!(
         "with recursive s (n) as (select {first} union all select n + {step} from s where n <> {last})
@@ -12,7 +12,7 @@ fn numbered(table: &str, values: &str, (first, last): (i32, i32)) -> String {
     )
 }
 
-fn both(table: &str, one: &str, two: &str) -> Pair {
+pub fn both(table: &str, one: &str, two: &str) -> Pair {
     Pair::of_files(&format!("create table t ({table}); {one}"), &format!("create table t ({table}); {two}"))
 }
 

@@ -35,7 +35,8 @@ pub(super) static QUERIES: Queries = Queries {
 fn kind(column: &Json) -> Kind {
     let (name, declared) = (text(column, "type"), text(column, "declared"));
     match name {
-        _ if declared.starts_with("tinyint(1)") || declared == "bit(1)" => Kind::Boolean,
+        _ if declared.starts_with("tinyint(1)") => Kind::Flag,
+        _ if declared == "bit(1)" => Kind::Boolean,
         "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "year" => Kind::Integer,
         "decimal" | "float" | "double" => Kind::Decimal,
         "date" => Kind::Date,
