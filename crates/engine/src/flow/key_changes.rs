@@ -144,7 +144,11 @@ impl Engine<'_> {
         Ok(pending)
     }
 
-    fn renamed_references(&mut self, domain: &Domain, replica: &Replica) -> Result<Fields, EngineError> {
+    pub(super) fn renamed_references(
+        &mut self,
+        domain: &Domain,
+        replica: &Replica,
+    ) -> Result<Fields, EngineError> {
         let mut renamed = Fields::default();
         for field in domain.fields.iter().filter(|field| field.has_references()) {
             let held = replica.view().value(field.id);

@@ -6,6 +6,7 @@
 //! - `absence`: whether a row that a read lacks has been deleted.
 //! - `answer`, `write_check` and `probe`: whether a write was really made, and how it was stored.
 //! - `key_changes`: whether a row has moved to another ID, because its key was written.
+//! - `key_edits`: whether a gone row and a new one are one row, whose key was changed in its system.
 //! - `late_writes`: whether an update that timed out may undo a later one.
 //! - `child_writes`: when child rows that have calls of their own may be written and believed.
 //! - `time` and `cursor`: what a time of change proves, and where the next read starts.
@@ -24,6 +25,7 @@ mod cursor;
 mod direct;
 mod findings;
 mod key_changes;
+mod key_edits;
 mod late_writes;
 mod lookalike;
 mod mapping;
@@ -56,6 +58,7 @@ pub use direct::{
 };
 pub use findings::FindingKind;
 pub use key_changes::{KeyChange, OldId, PendingWrite, keep_unopposed, made_key_changes};
+pub use key_edits::{Descriptions, KeyEdits, KeyLayout};
 pub use late_writes::{DELETE_WAITS, LONGEST_WRITE, LateWrites};
 pub use lookalike::{CandidateOriginals, Fingerprint, LookalikeIndex, Overlap, is_unrelated_row};
 pub use mapping::{Mapper, holds_payload};

@@ -123,6 +123,7 @@ impl HubFlowRun<'_> {
             }
             false => return Ok(false),
         };
+        absent.links.retain(|link| !intake.key_edits.waiting.contains(&link.identity.key));
         let findings =
             if is_complete { findings::all_as_resolved(job, FindingKind::Absent)? } else { Findings::new() };
         if is_complete && !endpoint.deletes_missing {
@@ -164,7 +165,10 @@ impl HubFlowRun<'_> {
         };
         if let Some(second) = &second {
             keep_unreadable(job, intake)?;
-            answered.retain(|(link, _)| !second.listing.has(&link.identity.key));
+            answered.retain(|(link, _)| {
+                let key = &link.identity.key;
+                !second.listing.has(key) && !intake.key_edits.waiting.contains(key)
+            });
             context.gap = second.gap.as_ref();
         }
         self.act_on_absences(job, answered, context, findings)?;

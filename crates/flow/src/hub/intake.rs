@@ -13,6 +13,7 @@ use crosstie_hub::{FlowStore, identity_of};
 use crosstie_model::{Limits, Raw, RawEntity, Text, shortened};
 use serde_json::Value as Json;
 
+use super::key_edits::KeyEditSearch;
 use crate::job::{RunError, RunResult, check_size};
 
 /// With more unreadable rows than this, the fault is in the flow's mapping and not in the rows, so the flow stops.
@@ -24,6 +25,7 @@ pub(super) struct Intake<'s> {
     pub store: &'s FlowStore,
     pub limits: Limits,
     pub echoes: EchoSearch,
+    pub key_edits: KeyEditSearch<'s>,
     /// By message key: the row and why it cannot be read, or None for one that was unreadable and no longer is.
     pub unreadable: BTreeMap<Text, Option<(Json, String)>>,
     pub unknown_codes: UnknownCodes,
@@ -79,7 +81,8 @@ impl Intake<'_> {
         }
         let readable = self.readable(wanted, via)?;
         let current = self.without_outdated(readable)?;
-        Ok(self.screened(current)?.into_iter().chain(set_aside).collect())
+        let entities = self.screened(current)?;
+        Ok(self.key_edits.hold_new_rows(self.store, entities)?.into_iter().chain(set_aside).collect())
     }
 
     /// The rows that have waited for the end of this list. If the list lacks one of the former IDs, any of them may

@@ -14,6 +14,7 @@ mod duplicates;
 mod findings;
 mod intake;
 mod kept_rows;
+mod key_edits;
 mod mirror;
 mod moved_rows;
 mod probe;

@@ -4,7 +4,7 @@
 use crosstie_connect::Write;
 use crosstie_engine::{Op, Request, flow::PendingWrite};
 use crosstie_hub::{FlowChanges, view::plain_fields};
-use crosstie_model::{Fields, RecordId, Text};
+use crosstie_model::{Fields, RecordId, Text, flow::Path};
 
 use super::{HubFlowRun, deliver::WriteOrReceipt};
 use crate::{
@@ -58,12 +58,17 @@ impl HubFlowRun<'_> {
         job.commit(changes)
     }
 
-    /// Whether one of the flow's fields is written to a part of the key.
-    pub(super) fn writes_its_key(&self) -> bool {
-        let key = match self.destination.connector.id_parts() {
+    /// The system's own fields that identify a row.
+    pub(super) fn key_parts(&self) -> &[Path] {
+        match self.destination.connector.id_parts() {
             [] => self.destination.endpoint.id_fields(),
             parts => parts,
-        };
+        }
+    }
+
+    /// Whether one of the flow's fields is written to a part of the key.
+    pub(super) fn writes_its_key(&self) -> bool {
+        let key = self.key_parts();
         let mut written = self.mapper.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
         written.any(|(theirs, _)| key.iter().any(|part| part.root() == theirs.root()))
     }

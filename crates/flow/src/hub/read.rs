@@ -65,6 +65,7 @@ impl HubFlowRun<'_> {
             store: &store,
             limits,
             echoes: EchoSearch::new(endpoint, self.mapper.domain.has_match_rules(), doubts.clone()),
+            key_edits: Default::default(),
             unreadable: Default::default(),
             unknown_codes: unknown_codes.clone(),
             deletes: Vec::new(),
@@ -93,6 +94,9 @@ impl HubFlowRun<'_> {
         });
         let is_complete = reading.as_ref().is_some_and(EndpointRead::is_complete);
         self.has_read_only_changes = reading.is_some() && !is_complete;
+        if is_complete && intake.unlinked_rows.is_none() {
+            intake.key_edits = self.search_for_key_edits(job)?;
+        }
         // An unreadable row that was too large to store cannot be tried again, so it stays failed until a complete
         // read.
         failed.retain(|message| is_complete || !message.item.is_null());
@@ -217,6 +221,7 @@ impl HubFlowRun<'_> {
         let is_whole = reading.is_complete()
             && pass.gap.is_none()
             && !hides_rows
+            && intake.key_edits.waiting.is_empty()
             && intake.unreadable.values().all(Option::is_none);
         let whole_since = is_whole.then_some(reading.started_at);
         self.settle_by_read(job, intake, whole_since)?;
@@ -230,7 +235,8 @@ impl HubFlowRun<'_> {
             job.state.reconciled_at = Some(reading.started_at);
             job.state.unconfirmed_deletes = Default::default();
         }
-        job.state.cursor = reading.end(job, &pass.summary);
+        // Only a complete read brings the waiting rows again.
+        job.state.cursor = reading.end(job, &pass.summary).filter(|_| intake.key_edits.waiting.is_empty());
         self.note_address(job);
         job.note_recovery();
         // Up to this time, every row that went missing has been accounted for.
@@ -260,6 +266,7 @@ impl HubFlowRun<'_> {
         let ((sender, receiver), mut listing) = (sync_channel(2), Listing::default());
         let (endpoint, child_writes) = (self.destination.endpoint, job.state.child_writes.clone());
         let (started_at, mut hidden_since) = (reading.started_at, None);
+        let settled = self.visible_before(started_at);
         let (report, read) = thread::scope(|scope| {
             let reader = scope.spawn(|| {
                 let (sender, mut rows, mut passed) = (sender, Vec::new(), Ok(true));
@@ -290,6 +297,8 @@ impl HubFlowRun<'_> {
                 // These go in the same load, so that they come before the rows that the load itself holds back to
                 // its end.
                 sender.send(intake.unlinked_rows(&listing, read.is_ok())).ok();
+                let listed = read.is_ok().then_some(&listing);
+                sender.send(intake.key_edits.release(intake.store, listed, settled)?).ok();
                 sender.send(intake.echoes.take_cleared_rows()).ok();
                 read.map_err(RunError::from)
             });
@@ -305,11 +314,10 @@ impl HubFlowRun<'_> {
             job,
             summary.set_aside.iter().filter_map(|row| intake.set_aside(&row.item, &row.reason)).collect(),
         )?;
-        Ok(ListPass {
-            gap: listing.gap(summary.total, summary.cut_short.as_deref(), summary.is_unsure),
-            listing,
-            summary,
-        })
+        let gap = listing.gap(summary.total, summary.cut_short.as_deref(), summary.is_unsure);
+        let pass = ListPass { gap, listing, summary };
+        self.follow_key_edits(job, &mut intake.key_edits, &pass)?;
+        Ok(pass)
     }
 
     fn via_of_list(&self, job: &Job) -> Via {

@@ -9,6 +9,7 @@ mod cycles;
 mod direct;
 mod erase;
 mod key_changes;
+mod key_edits;
 mod mirror;
 mod origins;
 mod rows;

@@ -98,7 +98,7 @@ impl FlowStore {
     }
 
     /// Visits the records that may have a link which the listing lacks. Returns how many links there are in all.
-    fn each_unlisted(
+    pub(super) fn each_unlisted(
         &self,
         tx: &mut RepoTransaction<'_>,
         is_live: bool,
