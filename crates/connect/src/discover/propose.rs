@@ -18,6 +18,8 @@ use super::{
 
 /// If this many matched rows all differ in a column, its two sides are taken to mean different things.
 const PAIRS_BEYOND_CHANCE: usize = 10;
+/// Fewer are enough if no value is on both sides, as with `new` and `old` against the codes 1 and 2.
+const PAIRS_WITH_NO_SHARED_VALUE: usize = 3;
 
 pub(super) fn propose(schemas: &[Schema], groups: &[Group], mut left_out: Vec<LeftOut>) -> Proposal {
     let layout = Layout::new(schemas, groups);
@@ -355,7 +357,11 @@ impl<'d> Draft<'d> {
             compared > 1 && agreeing * 2 < compared
         } else {
             let is_comparable = evidence.roles[at] <= Role::Stamp;
-            let fewest = if evidence.roles[at] == Role::Stamp { 1 } else { PAIRS_BEYOND_CHANCE };
+            let fewest = match evidence.roles[at] {
+                Role::Stamp => 1,
+                _ if rows.overlaps(at) => PAIRS_BEYOND_CHANCE,
+                _ => PAIRS_WITH_NO_SHARED_VALUE,
+            };
             is_comparable && agreeing == 0 && compared >= fewest && !any(&|side| side.column().is_required())
         }
     }

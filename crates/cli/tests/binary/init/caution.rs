@@ -36,6 +36,15 @@ fn a_unique_text_is_never_overruled_by_numbers() {
 }
 
 #[test]
+fn a_small_table_keeps_its_codes_where_the_other_side_has_words() {
+    let table = "id SERIAL_KEY, email text unique, status text";
+    let rows = |status| numbered("t (email, status)", status, (1, 3));
+    let pair = both(table, &rows("n || '@x.io', 'new'"), &rows("n || '@x.io', '1'"));
+    assert_says(&pair.connect(), &["two.t.status: the same rows hold other values"]);
+    assert_eq!(pair.two.rows("select distinct status from t"), ["1"]);
+}
+
+#[test]
 fn two_new_things_with_one_key_are_not_merged() {
     let cases = [
         ("no int primary key, who text, total int", "1, 'Ann', 10", "3, 'Ann', 30", "3, 'Ann', 4000"),
