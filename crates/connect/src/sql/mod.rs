@@ -191,6 +191,12 @@ impl SqlConnector {
         self.check_can_roll_back()
     }
 
+    fn check_readable<'n>(&self, mut names: impl Iterator<Item = &'n String>) -> Result<(), Fault> {
+        let Some(name) = names.find(|name| !self.catalog.is_readable(name)) else { return Ok(()) };
+        let table = &self.table.title;
+        Err(Fault::Misconfigured(format!("its user may not read `{name}` in {table}. Grant SELECT on it")))
+    }
+
     fn check_can_roll_back(&self) -> Result<(), Fault> {
         match &self.catalog.engine_without_rollback {
             Some(engine) => Err(Fault::Stopped(format!(
@@ -219,13 +225,7 @@ impl Connector for SqlConnector {
             self.settings.base64.iter().chain(&self.settings.json_text).map(String::as_str),
         )?;
         check_columns(&self.view, self.needs.read.iter().flatten().map(String::as_str))?;
-        let mut read = self.needs.read.iter().flatten().filter(|_| self.settings.query.is_none());
-        if let Some(name) = read.find(|name| !self.catalog.is_readable(name)) {
-            let table = &self.table.title;
-            return Err(Fault::Misconfigured(format!(
-                "its user may not read `{name}` in {table}. Grant SELECT on it"
-            )));
-        }
+        self.check_readable(self.needs.read.iter().flatten().filter(|_| self.settings.query.is_none()))?;
         self.needs.written.iter().try_for_each(|written| self.check_table(written))?;
         self.children.iter().try_for_each(|children| children.check(self))?;
         if self.needs.one_row_per_id || self.needs.written.is_some() {

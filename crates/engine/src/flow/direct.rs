@@ -4,7 +4,7 @@
 
 use crosstie_model::{
     Formula, Text,
-    flow::{ChildMap, CrossReference, DirectFlow, Filter, id_in},
+    flow::{ChildMap, ChildRows, CrossReference, DirectFlow, Filter, id_in},
     shortened,
 };
 use serde_json::{Map, Value as Json, json};
@@ -266,7 +266,7 @@ fn payload(flow: &DirectFlow, item: &Json) -> Result<Json, String> {
     }
     for rows in &flow.child_maps {
         let made = child_rows(rows, item)
-            .map_err(|reason| format!("for `{}`, {reason}", rows.children.trim_end_matches("[]")))?;
+            .map_err(|reason| format!("for `{}`, {reason}", ChildRows::field_of(&rows.children)))?;
         made.into_iter().for_each(|made| add_rows(&mut payload, &rows.children, made));
     }
     for name in flow.added_fields() {

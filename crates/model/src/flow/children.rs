@@ -100,6 +100,16 @@ pub fn loose_form(value: &Json) -> String {
 }
 
 impl ChildRows {
+    /// The name of the child rows that this field of the model declares.
+    pub(crate) fn name_for(field: &str) -> String {
+        format!("{field}[]")
+    }
+
+    /// The field of the model that declares the child rows of this name, for a message.
+    pub fn field_of(name: &str) -> &str {
+        name.trim_end_matches("[]")
+    }
+
     /// Whether this member of an item or a payload has child rows, and is no field of the row itself.
     pub fn is_name(name: &str) -> bool {
         name.ends_with("[]")

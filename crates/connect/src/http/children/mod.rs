@@ -59,7 +59,7 @@ impl ChildSet {
 
     /// The name that the model has for these rows.
     fn label(&self) -> &str {
-        self.rows.name.trim_end_matches("[]")
+        ChildRows::field_of(&self.rows.name)
     }
 
     /// The fields by which a child names this parent. `like` is the parent's own ID as the system wrote it, since

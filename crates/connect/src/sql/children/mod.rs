@@ -30,8 +30,7 @@ impl ChildTable {
         let ChildKind::Sql(settings) = &rows.kind else {
             return Err(Fault::Misconfigured("its child rows are not in a table".into()));
         };
-        let constants = rows.filter.iter().chain(&rows.on_create).map(|(column, _)| column);
-        let filled = names(rows.parent.iter().chain(&rows.written).chain(constants));
+        let filled = names(filled_columns(rows));
         let endpoint = Endpoint {
             id: rows.id.clone().unwrap_or_else(|| Path::name(Endpoint::DEFAULT_ID)),
             id_parts: Vec::new(),
@@ -49,7 +48,7 @@ impl ChildTable {
             needs,
         )
         .map_err(|fault| {
-            fault.reworded(|cause| format!("for the rows of `{}`, {cause}", rows.name.trim_end_matches("[]")))
+            fault.reworded(|cause| format!("for the rows of `{}`, {cause}", ChildRows::field_of(&rows.name)))
         })?;
         let key = match (&rows.id, &table.catalog.primary_key[..]) {
             (None, primary @ [_, ..]) => primary.to_vec(),
@@ -80,8 +79,7 @@ impl ChildTable {
 
     pub fn check(&self, parent: &SqlConnector) -> Result<(), Fault> {
         let (rows, table) = (&self.rows, &self.table);
-        let constants = rows.filter.iter().chain(&rows.on_create).map(|(column, _)| column);
-        let named = rows.parent.iter().chain(&rows.written).chain(constants).map(Path::as_str);
+        let named = filled_columns(rows).map(Path::as_str);
         check_columns(
             &table.table,
             named.chain(rows.read.iter().chain(&self.table.key).map(String::as_str)),
@@ -98,12 +96,7 @@ impl ChildTable {
                 parent.key.join("`, `")
             )));
         }
-        let mut read = rows.read.iter().chain(&self.parent).chain(&self.table.key);
-        if let Some(name) = read.find(|name| !table.catalog.is_readable(name)) {
-            return Err(Fault::Misconfigured(format!(
-                "its user may not read `{name}` in {title}. Grant SELECT on it"
-            )));
-        }
+        table.check_readable(rows.read.iter().chain(&self.parent).chain(&table.key))?;
         if rows.written.is_empty() { Ok(()) } else { table.check_new_id().and(table.check_can_roll_back()) }
     }
 
@@ -123,6 +116,12 @@ impl ChildTable {
             orders.fold(Ordering::Equal, Ordering::then)
         });
     }
+}
+
+/// The columns that the flow gives a new child.
+fn filled_columns(rows: &ChildRows) -> impl Iterator<Item = &Path> {
+    let constants = rows.filter.iter().chain(&rows.on_create).map(|(column, _)| column);
+    rows.parent.iter().chain(&rows.written).chain(constants)
 }
 
 fn names<'p>(columns: impl IntoIterator<Item = &'p Path>) -> Vec<String> {

@@ -49,7 +49,7 @@ pub(super) fn add<'t>(
         {
             return Some(other.rows.name.clone());
         }
-        let owner = other.rows.name.trim_end_matches("[]");
+        let owner = ChildRows::field_of(&other.rows.name);
         let remedy = "Tell them apart with where. For two columns of one row, give both the very same rows.";
         reader.error(
             yaml,
@@ -102,7 +102,7 @@ fn read(
         }
     };
     Some(ChildRows {
-        name: format!("{name}[]"),
+        name: ChildRows::name_for(name),
         parent: their_fields(reader, options, "parent", is_nested),
         id: reader.optional(options, "id", |reader, yaml| their_field(reader, yaml, is_nested)),
         filter: constants(reader, options, "where", is_nested),
