@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::if_allowed;
+use super::{checks::checks_in, if_allowed};
 use crate::sql::{
     SqlConnector,
     database::{Database, Dialect, SqlError, split_name},
@@ -14,6 +14,8 @@ pub(super) struct Constraints {
     pub columns: Vec<ColumnRules>,
     /// The columns of each unique index that covers all rows.
     pub unique_keys: Vec<Vec<String>>,
+    /// The condition of each `CHECK`, in the database's own SQL.
+    pub checks: Vec<String>,
     pub refuses_deletes: bool,
 }
 
@@ -48,6 +50,8 @@ struct Queries {
     /// Gives a row for each part of a unique index, in order: the index's `label`, and the column's `name`. That is
     /// null for an expression.
     keys: &'static str,
+    /// Gives the `text` of each `CHECK`, or the table's whole `definition`.
+    checks: &'static str,
     /// Gives the `text` of each trigger that may change a row before it is written.
     triggers: Option<&'static str>,
 }
@@ -75,6 +79,10 @@ const POSTGRES: Queries = Queries {
         WHERE i.indrelid = to_regclass({table}) AND i.indisunique AND i.indisvalid AND i.indpred IS NULL
             AND part.place <= i.indnkeyatts
         ORDER BY label, part.place",
+    checks: "
+        SELECT pg_get_expr(conbin, conrelid) AS text FROM pg_constraint c
+        WHERE conrelid = to_regclass({table}) AND contype = 'c' AND to_jsonb(c) ->> 'conenforced' IS DISTINCT FROM 'false'
+        ORDER BY conname",
     // The second bit of `tgtype` marks a trigger that runs before the write.
     triggers: Some(
         "SELECT pg_get_triggerdef(t.oid) || ';' || p.prosrc AS text FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
@@ -100,6 +108,10 @@ const MYSQL: Queries = Queries {
     keys: "
         SELECT CAST(index_name AS CHAR) AS label, CAST(column_name AS CHAR) AS name FROM information_schema.statistics
         WHERE table_schema = {schema} AND table_name = {table} AND non_unique = 0 ORDER BY label, seq_in_index",
+    // Only MariaDB has `table_name` here. MySQL refuses the select, so its checks are not tried.
+    checks: "
+        SELECT CAST(check_clause AS CHAR) AS text FROM information_schema.check_constraints
+        WHERE constraint_schema = {schema} AND table_name = {table} ORDER BY constraint_name",
     triggers: Some(
         "SELECT CAST(action_statement AS CHAR) AS text FROM information_schema.triggers
         WHERE event_object_schema = {schema} AND event_object_table = {table} AND action_timing = 'BEFORE'",
@@ -122,6 +134,7 @@ const SQLITE: Queries = Queries {
         SELECT '', name, 0 FROM pragma_table_xinfo({table})
         WHERE pk AND NOT EXISTS (SELECT 1 FROM pragma_index_list({table}) WHERE origin = 'pk')
         ORDER BY 1, 3",
+    checks: "SELECT sql AS definition FROM sqlite_schema WHERE type = 'table' AND name = {table} COLLATE NOCASE",
     triggers: None,
 };
 
@@ -136,6 +149,11 @@ impl SqlConnector {
         let mut select =
             |sql| if_allowed(database.rows(&self.about_table(sql, name))).map(Option::unwrap_or_default);
         let (columns, keys) = (select(queries.columns)?, select(queries.keys)?);
+        let conditions = |row: &Json| match row["text"].as_str() {
+            Some(condition) => vec![condition.to_owned()],
+            None => checks_in(row["definition"].as_str().unwrap_or_default()),
+        };
+        let checks = select(queries.checks)?.iter().flat_map(conditions).collect();
         let triggers = queries.triggers.map_or(Ok(Vec::new()), select)?;
         let names =
             |parts: &[Json]| parts.iter().map(|part| Some(part["name"].as_str()?.to_owned())).collect();
@@ -147,6 +165,7 @@ impl SqlConnector {
         Ok(Constraints {
             columns: columns.iter().map(|column| ColumnRules::read(column, &triggers)).collect(),
             unique_keys: keys.chunk_by(|a, b| a["label"] == b["label"]).filter_map(names).collect(),
+            checks,
             refuses_deletes,
         })
     }
@@ -182,12 +201,8 @@ impl ColumnRules {
             |name: &str| row[name] == true || row[name] == 1,
         );
         // A trigger whose text this user may not read could set any column.
-        let is_named = |trigger: &Json| {
-            trigger["text"].as_str().is_none_or(|body| {
-                body.split(|c: char| !c.is_alphanumeric() && c != '_')
-                    .any(|word| word.eq_ignore_ascii_case(text("name")))
-            })
-        };
+        let is_named =
+            |trigger: &Json| trigger["text"].as_str().is_none_or(|body| names_column(body, text("name")));
         Self {
             name: text("name").into(),
             declared: text("declared").into(),
@@ -205,4 +220,11 @@ impl ColumnRules {
             is_triggered: triggers.iter().any(is_named),
         }
     }
+}
+
+/// Whether the name is in this SQL as a whole word, in any case.
+pub(super) fn names_column(sql: &str, column: &str) -> bool {
+    let (sql, is_in_word) = (sql.to_lowercase(), |c: char| c.is_alphanumeric() || c == '_');
+    sql.match_indices(&column.to_lowercase())
+        .any(|(at, name)| !sql[..at].ends_with(is_in_word) && !sql[at + name.len()..].starts_with(is_in_word))
 }

@@ -1,13 +1,14 @@
 //! Says which writes a database would refuse, by its catalog and without making any. It only ever selects.
 //!
-//! It errs towards silence. What a trigger may fill in is not held against a write, and checks, foreign keys and row
-//! security are not tried.
+//! It errs towards silence. What a trigger may fill in is not held against a write, and foreign keys and row security
+//! are not tried.
 
+mod checks;
 mod columns;
 mod constraints;
 mod unique;
 
-use std::collections::{HashMap, hash_map::Entry};
+use std::collections::{HashMap, HashSet, hash_map::Entry};
 
 use constraints::Constraints;
 use crosstie_model::flow::{id_in, key_part, split_key};
@@ -72,7 +73,10 @@ impl SqlConnector {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(free) => free.insert(table.constraints(database)?),
             };
-            for (write, cause) in writes.refusals(database, constraints)? {
+            let mut refusals = writes.refusals(database, constraints)?;
+            let refused = HashSet::<_>::from_iter(refusals.iter().map(|(write, _)| *write));
+            refusals.extend(writes.failed_checks(database, constraints, |write| refused.contains(&write))?);
+            for (write, cause) in refusals {
                 if verdicts[write].is_ok() {
                     verdicts[write] = Err(Fault::Refused(format!("in {}, {cause}", table.table.title)));
                 }
