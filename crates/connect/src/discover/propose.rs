@@ -18,7 +18,8 @@ use super::{
 
 /// If this many matched rows all differ in a column, its two sides are taken to mean different things.
 const PAIRS_BEYOND_CHANCE: usize = 10;
-/// Fewer are enough if no value is on both sides, as with `new` and `old` against the codes 1 and 2.
+/// Fewer are enough if no value is on both sides. One is, if the values also look like two systems' codes, as `new` and
+/// `old` do against 1 and 2.
 const PAIRS_WITH_NO_SHARED_VALUE: usize = 3;
 
 pub(super) fn propose(schemas: &[Schema], groups: &[Group], mut left_out: Vec<LeftOut>) -> Proposal {
@@ -360,9 +361,18 @@ impl<'d> Draft<'d> {
             let fewest = match evidence.roles[at] {
                 Role::Stamp => 1,
                 _ if rows.overlaps(at) => PAIRS_BEYOND_CHANCE,
+                _ if any(&|side| side.sampled().1.all(|values| values.numbers))
+                    && any(&|side| side.sampled().1.numbers == 0) =>
+                {
+                    1
+                }
+                _ if !any(&|side| !side.sampled().1.are_codes()) => 1,
                 _ => PAIRS_WITH_NO_SHARED_VALUE,
             };
-            is_comparable && agreeing == 0 && compared >= fewest && !any(&|side| side.column().is_required())
+            // Names may be spelt in two ways throughout, and a new row cannot do without one.
+            let is_needed = any(&|side| side.column().is_required())
+                && (evidence.names.contains(&at) || evidence.roles[at] == Role::Stamp);
+            is_comparable && agreeing == 0 && compared >= fewest && !is_needed
         }
     }
 

@@ -134,6 +134,11 @@ impl Values {
         telling.map(|digest| digest.without_case()).collect()
     }
 
+    /// Whether a few values each occur in several rows, as those of a status do.
+    pub fn are_codes(&self) -> bool {
+        self.distinct().len() * 2 <= self.filled
+    }
+
     /// The value that every row holds, if there is one.
     pub fn constant(&self) -> Option<&Json> {
         self.first.as_ref().filter(|_| !self.varies && self.filled > 0)

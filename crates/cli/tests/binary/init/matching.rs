@@ -146,3 +146,22 @@ fn a_column_that_differs_in_every_linked_row_is_not_overwritten() {
     assert_says(&pair.connect(), &["one.t.note, two.t.note: the same rows hold other values"]);
     assert_eq!(pair.two.rows("select count(*) from t where note like 'erp%'"), ["12"]);
 }
+
+#[test]
+fn columns_of_one_name_that_hold_each_systems_own_codes_are_not_overwritten() {
+    for (ours, theirs, linked) in
+        [(["new", "old"], ["1", "2"], 1), (["new", "old"], ["A", "B"], 2), (["new", "old"], ["A", "B"], 6)]
+    {
+        let rows = |[even, odd]: [&str; 2], first: i32| {
+            let values = format!("n || '@x', CASE n % 2 WHEN 0 THEN '{even}' ELSE '{odd}' END");
+            numbered("t (email, status)", &values, (first, first + 5))
+        };
+        let pair = both(
+            "id SERIAL_KEY, email text unique, status text not null",
+            &rows(ours, 1),
+            &rows(theirs, 7 - linked),
+        );
+        assert_says(&pair.connect(), &["one.t.status, two.t.status: the same rows hold other values"]);
+        assert_eq!(pair.two.rows("select status from t where email = '6@x'"), [theirs[0]]);
+    }
+}
