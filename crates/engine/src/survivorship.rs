@@ -9,7 +9,7 @@
 //! | --- | --- | --- | --- |
 //! | an upsert | its agreement | the source that sends it | the value that is sent |
 //! | a merge | its agreement, and its giver unless it is empty | likewise | the survivor's value, unless it is empty |
-//! | an echo | its agreement and its giver | its giver | the record's value, unless its create delivered a blank |
+//! | an echo | its agreement and its giver | its giver | the record's value, unless the echo's row has held that |
 //!
 //! The fourth is a split. A value goes to the side that its giver goes to. The other side takes the best value that
 //! its own entities hold, and of equals the record's present value, or else the latest.
@@ -100,7 +100,6 @@ pub(crate) struct Contender {
 /// order in which a sync reads them says nothing about the edits. Entities that are sent to the hub do arrive in an
 /// order, so there the latest wins by default.
 pub(crate) fn in_crossing(domain: &Domain, field: &Field, news: Contender, held: Contender) -> Ordering {
-    let by = |preferred: &Ranking| preferred.rank(held.source).cmp(&preferred.rank(news.source));
     let place = |contender: Contender| domain.sources.iter().position(|source| source.id == contender.source);
     let between_flows = || match news.is_read_by_flow && held.is_read_by_flow && news.source != held.source {
         true => {
@@ -110,7 +109,13 @@ pub(crate) fn in_crossing(domain: &Domain, field: &Field, news: Contender, held:
         }
         false => Ordering::Equal,
     };
-    by(&field.prefer).then_with(|| by(&domain.prefer)).then_with(between_flows)
+    by_preference(domain, field, news.source, held.source).then_with(between_flows)
+}
+
+/// `Greater` if `prefer` favours the first source.
+pub(crate) fn by_preference(domain: &Domain, field: &Field, first: SourceId, second: SourceId) -> Ordering {
+    let by = |preferred: &Ranking| preferred.rank(second).cmp(&preferred.rank(first));
+    by(&field.prefer).then_with(|| by(&domain.prefer))
 }
 
 /// How a contest between a record's own value and another record's ends.
@@ -140,16 +145,16 @@ fn claim_in_merge<'v>(field: &Field, slot: &'v Slot) -> Claim<'v> {
 }
 
 /// For an echo that made a record of its own before its create was acknowledged: the value of the record that was
-/// sent, against a different one of that twin's. `was_sent_blank` says that the create delivered the field empty.
+/// sent, against a different one of that twin's. `has_seen` says that the twin's row is known to have held the record's
+/// value.
 ///
-/// It is refused whenever an upsert would be. But unlike an upsert it loses a tie, because its source may never
-/// have seen the record's value.
-pub(crate) fn in_echo(field: &Field, own: &Slot, offered: &Slot, was_sent_blank: bool) -> Contest {
+/// It is refused whenever an upsert would be. But unlike an upsert it loses a tie if its source may never have seen
+/// the record's value.
+pub(crate) fn in_echo(field: &Field, own: &Slot, offered: &Slot, has_seen: bool) -> Contest {
     if keeps_current_value(field, own, offered.source, &offered.value) {
         return Contest { takes_offer: false, is_tie: false };
     }
-    let takes_offer =
-        wins_by_rule(field, own, offered.source, &offered.value) || was_sent_blank && own.value.is_empty();
+    let takes_offer = wins_by_rule(field, own, offered.source, &offered.value) || has_seen;
     Contest { takes_offer, is_tie: !takes_offer }
 }
 

@@ -4,11 +4,12 @@
 
 use std::time::Duration;
 
-use crosstie_model::{DeliveryId, Domain, Fields, Moment, RawEntity, RecordId, Source, Text};
+use crosstie_model::{DeliveryId, Domain, Fields, Moment, RawEntity, RecordId, Source, SourceId, Text};
 
 use crate::{
     Delivered, Delivery, Engine, EngineError, EntityKey, Failure, Identity, InFlightWrite, Instruction, Life,
-    Op, Outbox, Record, Replica, Request, RowEvidence, SourceEntity, Space, WaiverTerm, inbound::as_held,
+    Op, Outbox, Record, Replica, Request, RowEvidence, Slot, SourceEntity, Space, WaiverTerm,
+    inbound::as_held, survivorship,
 };
 
 /// After this many failures a request waits for a steward, or for a change to its record.
@@ -92,7 +93,7 @@ impl Engine<'_> {
                     if write.op == Op::Create && record.replicas[index].link().is_some() {
                         self.forget_create(domain, &mut record, index, &write)?;
                     } else {
-                        self.list_presumed_seen(&record, &write);
+                        self.settle_presumed_seen(domain, &mut record, source.id, &write);
                         if let Receipt::Failed(error) = receipt {
                             let may_be_made = self.model.has_flow(domain, source.id, |flow| {
                                 flow.with.capabilities().failed_write_may_be_made
@@ -306,17 +307,38 @@ impl Engine<'_> {
                 self.list_held_value(record, index, field, value, None)?;
             }
         }
-        self.list_presumed_seen(record, write);
+        let source = record.replicas[index].source;
+        self.settle_presumed_seen(domain, record, source, write);
         Ok(())
     }
 
-    /// Lists the values that an entity replaced while it was wrongly taken for this create's echo.
-    pub(super) fn list_presumed_seen(&mut self, record: &Record, write: &InFlightWrite) {
-        for (field, replaced) in write.presumed_seen.iter() {
-            if let Some(kept) = record.slots.get(field).filter(|kept| kept.value != replaced.value) {
-                let conflict = self.conflict(record.id, field, kept.side(), replaced.clone());
-                self.list_conflict(conflict);
+    /// The values that an entity replaced while it was wrongly taken for this create's echo have crossed its own after
+    /// all. So `prefer` may put them back, and the loser is listed.
+    pub(super) fn settle_presumed_seen(
+        &mut self,
+        domain: &Domain,
+        record: &mut Record,
+        source: SourceId,
+        write: &InFlightWrite,
+    ) {
+        for (field, replaced) in
+            write.presumed_seen.iter().filter_map(|(id, side)| Some((domain.field(id)?, side)))
+        {
+            let Some(slot) = record.slots.get_mut(field.id).filter(|slot| slot.value != replaced.value)
+            else {
+                continue;
+            };
+            let (mut kept, mut lost) = (slot.side(), replaced.clone());
+            if slot.source == source
+                && survivorship::by_preference(domain, field, lost.source, source).is_gt()
+            {
+                std::mem::swap(&mut kept, &mut lost);
+                let agreement =
+                    Vec::from_iter(survivorship::keeps_agreement(field, &kept.value).then_some(kept.source));
+                *slot = Slot { value: kept.value.clone(), source: kept.source, transaction: None, agreement };
             }
+            let conflict = self.conflict(record.id, field.id, kept, lost);
+            self.list_conflict(conflict);
         }
     }
 }

@@ -257,13 +257,9 @@ impl Engine<'_> {
             return Ok(false);
         }
         let Some(parent) = self.set.survivor(*id)? else { return Ok(false) };
-        let deleter = parent.ended_by.or(parent.stamp.source).filter(|&source| source != to.replica.source);
         let has_dropped = |replica: &Replica| replica.view().get(field.id).is_some_and(Value::is_empty);
         Ok(copy_refers_to(self.model, to.record, to.replica, &parent)
-            && to
-                .record
-                .undeleted_replicas()
-                .any(|replica| Some(replica.source) == deleter && has_dropped(replica)))
+            && copies_in_deleter(to, &parent).any(has_dropped))
     }
 
     /// Whether the system that deleted a list's target has also taken it out of its own copy of the list. The other
@@ -276,14 +272,10 @@ impl Engine<'_> {
     ) -> Result<bool, EngineError> {
         let Reference::Record(id) = reference else { return Ok(false) };
         let Some(target) = self.set.survivor(*id)? else { return Ok(false) };
-        let deleter = target.ended_by.or(target.stamp.source).filter(|&source| source != to.replica.source);
         let has_dropped = |replica: &Replica| {
             replica.view().contains(field.id) && !copy_refers_to(self.model, to.record, replica, &target)
         };
-        Ok(to
-            .record
-            .undeleted_replicas()
-            .any(|replica| Some(replica.source) == deleter && has_dropped(replica)))
+        Ok(copies_in_deleter(to, &target).any(has_dropped))
     }
 
     /// Whether the child has lost this end-dated parent in the systems that it came from too, so that the reference
@@ -403,4 +395,13 @@ fn newly_shown_parents(model: &Model, domain: &Domain, before: &Record, child: &
         }
     }
     targets
+}
+
+/// The child's copies in the system that deleted this target, unless that is the destination itself.
+fn copies_in_deleter<'r>(
+    to: ChannelReplica<'r>,
+    target: &Record,
+) -> impl Iterator<Item = &'r Replica> + use<'r> {
+    let deleter = target.ended_by.or(target.stamp.source).filter(|&source| source != to.replica.source);
+    to.record.undeleted_replicas().filter(move |replica| Some(replica.source) == deleter)
 }

@@ -131,7 +131,7 @@ impl Engine<'_> {
             index = record.add_replica(ack.source.id);
         } else {
             // An entity that was taken for its echo has left the record since.
-            self.list_presumed_seen(&record, &ack.write);
+            self.settle_presumed_seen(ack.domain, &mut record, ack.source.id, &ack.write);
         }
         let mut write = ack.write.clone();
         (write.reported, write.displaced, write.tidied, write.refused) = Default::default();

@@ -4,7 +4,7 @@
 //! A9, it gets a record of its own, the twin. When the acknowledgement names A9, the twin is folded into Ada's
 //! record.
 
-use crosstie_model::{Domain, Field, Source, SourceId};
+use crosstie_model::{Domain, Field, Source, SourceId, Value};
 
 use super::{Divergence, EchoKind, classify_echo};
 use crate::{
@@ -119,6 +119,7 @@ impl Engine<'_> {
             }
             return Ok(());
         }
+        let has_seen = self.has_shown(twin, field, survivor.value(field.id))?;
         let Some(own) = survivor.slots.get_mut(field.id) else {
             survivor.slots.set(field.id, offered);
             return Ok(());
@@ -129,7 +130,8 @@ impl Engine<'_> {
         }
         let own = &*own;
         let was_sent_blank = create.view().get(field.id).is_some_and(|sent| sent.is_empty());
-        let contest = survivorship::in_echo(field, own, &offered, was_sent_blank);
+        let contest =
+            survivorship::in_echo(field, own, &offered, has_seen || was_sent_blank && own.value.is_empty());
         if contest.takes_offer {
             survivor.slots.set(field.id, offered);
         } else if contest.is_tie {
@@ -137,5 +139,15 @@ impl Engine<'_> {
             self.list_conflict(conflict);
         }
         Ok(())
+    }
+
+    /// Whether the twin once had this value. Its present one is then a later edit, by someone who saw that.
+    fn has_shown(&mut self, twin: &Record, field: &Field, value: &Value) -> Result<bool, EngineError> {
+        for version in self.set.stored_versions(twin.id)? {
+            if same_items(field, &self.repoint(field, version.fields.value(field.id))?, value) {
+                return Ok(!value.is_empty());
+            }
+        }
+        Ok(false)
     }
 }

@@ -134,6 +134,9 @@ impl Replica {
         if !is_overwritten && held != *self.view.value(field) {
             self.unconfirmed.remove(field);
             self.view_mut().set(field, held);
+            // The entity may turn out to be no echo of the create in flight. Its view then keeps only what it has reported.
+            let create = self.outbox.in_flight.as_mut().filter(|write| write.op == Op::Create);
+            create.into_iter().for_each(|create| create.reported.set(field, ()));
         }
     }
 
