@@ -26,6 +26,12 @@ pub trait Connector: Send + Sync {
     /// Whether a row is sure to be gone once its delete has succeeded.
     fn proves_deletes(&self) -> bool;
 
+    /// The next few IDs below this one, from the highest down. It gives none unless a new row gets the highest ID in use
+    /// plus one, and so may get a deleted row's.
+    fn reusable_ids(&self, _below: Option<i64>) -> Result<Vec<i64>, Fault> {
+        Ok(Vec::new())
+    }
+
     /// The fields that make up a row's ID, where that is no field of its own. They are those that the model lists,
     /// or a table's primary key.
     fn id_parts(&self) -> &[Path];

@@ -148,6 +148,10 @@ impl Connector for Redacting {
         self.inner.proves_deletes()
     }
 
+    fn reusable_ids(&self, below: Option<i64>) -> Result<Vec<i64>, Fault> {
+        self.one(self.inner.reusable_ids(below))
+    }
+
     fn reads_one_snapshot(&self) -> bool {
         self.inner.reads_one_snapshot()
     }

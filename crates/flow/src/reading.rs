@@ -99,6 +99,10 @@ impl<'r> EndpointRead<'r> {
         Self { unseen: fields.filter(|_| self.is_complete()).collect(), ..self }
     }
 
+    pub fn is_resumed(&self) -> bool {
+        self.paused.is_some()
+    }
+
     pub fn is_complete(&self) -> bool {
         self.is_complete
     }

@@ -42,7 +42,7 @@ pub use error::{
 };
 pub use flow::{
     AbsentLinks, Between, Connections, Counterparts, CrossReferences, ExpectedRow, FlowChanges, FlowStore,
-    Flows, ItemState, KeptRow, MessageAction, ReadMark,
+    Flows, ItemState, KeptRow, KeyEditRead, MessageAction, ReadMark,
 };
 pub use intake::{Intake, Journal, JournalQuery, LoadMode, Loaded, Submission};
 pub use maintenance::Maintenance;

@@ -137,6 +137,8 @@ impl EntityOp {
 impl RawEntity {
     /// The directive that [`Self::set_aside`] adds.
     pub const SET_ASIDE: &str = "_repeats";
+    /// The directive that [`Self::may_be`] adds.
+    pub const MAY_BE: &str = "_may_be";
 
     /// An entity that has nothing but its ID so far.
     pub fn with_id(id: impl Into<Text>) -> Self {
@@ -156,6 +158,14 @@ impl RawEntity {
     /// Marks a row whose ID an earlier row has. It is quarantined with this reason, and changes no record.
     pub fn set_aside(&mut self, reason: &str) {
         self.set(Self::SET_ASIDE, Raw::Text(reason.into()));
+    }
+
+    /// Marks a flow's row that may be the row of one of these records, whose key has been edited. It waits for a steward.
+    pub fn may_be(&mut self, records: &[crate::RecordId]) {
+        self.set(
+            Self::MAY_BE,
+            Raw::List(records.iter().map(|id| Raw::Text(id.to_string().into())).collect()),
+        );
     }
 
     pub fn get(&self, name: &str) -> Option<&Raw> {

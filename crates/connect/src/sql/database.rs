@@ -101,6 +101,8 @@ pub(super) struct Table {
     pub unique: Vec<String>,
     /// The column by which the database itself knows a row, which need not be the flow's `id`.
     pub row_key: Option<String>,
+    /// In SQLite, the `row_key` of a deleted last row goes to the next new one, since it is not `AUTOINCREMENT`.
+    pub reuses_row_keys: bool,
     /// On a server, the column that is filled in from a sequence or by `AUTO_INCREMENT`.
     pub serial: Option<String>,
     /// In MySQL, its storage engine, if that cannot roll back.

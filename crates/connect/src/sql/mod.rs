@@ -238,6 +238,10 @@ impl Connector for SqlConnector {
         true
     }
 
+    fn reusable_ids(&self, below: Option<i64>) -> Result<Vec<i64>, Fault> {
+        Ok(self.highest_reusable_ids(below)?)
+    }
+
     fn max_writes_at_once(&self) -> usize {
         // On a server each write takes a round trip, during which all the set's rows stay locked, so sets are
         // smaller. A write with children holds several rows in memory.

@@ -1,7 +1,7 @@
 //! IDs for new rows that the database does not make by itself, and counters that must know of the IDs that it
 //! did not make.
 
-use crosstie_model::flow::NewId;
+use crosstie_model::flow::{NewId, id_in};
 use serde_json::Value as Json;
 
 use super::{
@@ -56,6 +56,19 @@ impl SqlConnector {
             }
         };
         Ok(Some((column, id)))
+    }
+
+    pub(super) fn highest_reusable_ids(&self, below: Option<i64>) -> Result<Vec<i64>, SqlError> {
+        let is_reused = self.settings.new_id == Some(NewId::Next)
+            || self.catalog.reuses_row_keys && self.key == self.catalog.row_key.as_slice();
+        let ([column], true) = (&self.key[..], is_reused) else { return Ok(Vec::new()) };
+        let (column, table) = (self.dialect.quoted(column), &self.table.sql);
+        let bound = below.map_or("IS NOT NULL".into(), |id| format!("< {id}"));
+        let sql = format!(
+            "SELECT {column} AS number FROM {table} WHERE {column} {bound} ORDER BY 1 DESC LIMIT 200"
+        );
+        let rows = self.database().rows(&Statement::new(self.dialect, sql))?;
+        Ok(rows.iter().filter_map(|row| id_in(&row["number"])?.parse().ok()).collect())
     }
 
     pub(super) fn check_new_id(&self) -> Result<(), crate::Fault> {

@@ -125,6 +125,7 @@ impl Database for Sqlite {
             let is_stamped =
                 ["CURRENT_TIMESTAMP", "DATETIME("].iter().any(|now| text("dflt_value").contains(now));
             table.stamped.extend(is_stamped.then(|| column.name.clone()));
+            table.reuses_row_keys = !text("definition").contains("AUTOINCREMENT");
             table.replaces_on_conflict =
                 text("definition").split_whitespace().collect::<String>().contains("ONCONFLICTREPLACE");
         }

@@ -100,6 +100,10 @@ impl Listing {
         self.rows.get(&xxh3_64(key.as_bytes())).is_some_and(|known| known.as_deref() == version.as_ref())
     }
 
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }
@@ -282,7 +286,11 @@ pub fn address_of(endpoint: &Endpoint) -> Digest {
 /// Whether a complete read looks more like an accident, such as a wrong filter or an emptied table,
 /// than like deletes that were meant.
 pub fn is_mass_delete(listing: &Listing, missing: usize, live_links: usize) -> bool {
-    missing > 0 && (listing.is_empty() || missing > 10 && missing * 2 > live_links)
+    missing > 0 && (listing.is_empty() || is_most_of_many(missing, live_links))
+}
+
+pub(super) fn is_most_of_many(part: usize, whole: usize) -> bool {
+    part > 10 && part * 2 > whole
 }
 
 /// What an entry in a flow's `deletions` proves. Such a log may go on naming an ID that has been

@@ -7,6 +7,8 @@
 //! - `answer`, `write_check` and `probe`: whether a write was really made, and how it was stored.
 //! - `key_changes`: whether a row has moved to another ID, because its key was written.
 //! - `key_edits`: whether a gone row and a new one are one row, whose key was changed in its system.
+//! - `last_ids`: whether a table's last row is a new thing under a deleted row's ID.
+//! - `lost_children`: whether it is an accident that many rows have lost their child rows.
 //! - `late_writes`: whether an update that timed out may undo a later one.
 //! - `child_writes`: when child rows that have calls of their own may be written and believed.
 //! - `time` and `cursor`: what a time of change proves, and where the next read starts.
@@ -21,13 +23,15 @@ mod child_writes;
 mod conversion;
 mod creates;
 mod cursor;
-
 mod direct;
 mod findings;
+mod held_rows;
 mod key_changes;
 mod key_edits;
+mod last_ids;
 mod late_writes;
 mod lookalike;
+mod lost_children;
 mod mapping;
 mod probe;
 mod reference_parts;
@@ -57,10 +61,12 @@ pub use direct::{
     source_ids, subject_id,
 };
 pub use findings::FindingKind;
+pub use held_rows::{HeldRows, LastSeen};
 pub use key_changes::{KeyChange, OldId, PendingWrite, keep_unopposed, made_key_changes};
-pub use key_edits::{Descriptions, KeyEdits, KeyLayout};
+pub use key_edits::{Doubt, FormerRow, KeyEditJudge, KeyEdits, KeyLayout, LookalikeSearch, ReadRow};
 pub use late_writes::{DELETE_WAITS, LONGEST_WRITE, LateWrites};
 pub use lookalike::{CandidateOriginals, Fingerprint, LookalikeIndex, Overlap, is_unrelated_row};
+pub use lost_children::{LostChildren, MassLoss};
 pub use mapping::{Mapper, holds_payload};
 pub use probe::{Probe, ProbeResult, has_key};
 pub use resemblance::{ResemblanceSearch, Signature};

@@ -2,8 +2,8 @@
 //! other threads.
 
 use crosstie_model::{
-    Domain, EntityOp, Field, FieldId, FieldUpdate, Fields, Invalid, Moment, Raw, RawEntity, Source, Text,
-    Value, nearest,
+    Domain, EntityOp, Field, FieldId, FieldUpdate, Fields, Invalid, Moment, Raw, RawEntity, RecordId, Source,
+    Text, Value, nearest,
 };
 
 use super::identity::LoadStart;
@@ -27,6 +27,8 @@ pub struct Entity {
     pub(crate) merged_into: Option<Identity>,
     /// Set where a hub flow sent it.
     pub(crate) via: Option<Via>,
+    /// The records whose row this may be, if its key has been edited.
+    pub(crate) may_be: Vec<RecordId>,
     /// Set if it was held back until the end of its load.
     pub(crate) held_since: Option<LoadStart>,
     /// The fields that are valid, as the quality rules leave them.
@@ -71,6 +73,7 @@ impl Entity {
             at: None,
             merged_into: None,
             via: None,
+            may_be: Vec::new(),
             held_since: None,
             fields: Fields::default(),
             unsorted: Fields::default(),
@@ -156,6 +159,11 @@ impl Entity {
                 self.via = Some(Via::named(text).ok_or("Leave it out: it is for the hub's own flows.")?)
             }
             RawEntity::SET_ASIDE => {}
+            RawEntity::MAY_BE => {
+                let records = if let Raw::List(ids) = value { &ids[..] } else { std::slice::from_ref(value) };
+                let records: Option<_> = records.iter().map(|id| id.as_id()?.parse().ok()).collect();
+                self.may_be = records.ok_or("Leave it out: it is for the hub's own flows.")?;
+            }
             "_record" => {
                 self.record = Some(value.as_id().ok_or("Send a record ID that the hub gave out.")?.into())
             }
@@ -237,7 +245,16 @@ impl Entity {
 }
 
 pub(crate) fn is_directive(name: &str) -> bool {
-    matches!(name, "_op" | "_at" | "_record" | "_merged_into" | Via::DIRECTIVE | RawEntity::SET_ASIDE)
+    matches!(
+        name,
+        "_op"
+            | "_at"
+            | "_record"
+            | "_merged_into"
+            | Via::DIRECTIVE
+            | RawEntity::SET_ASIDE
+            | RawEntity::MAY_BE
+    )
 }
 
 fn identify(source: &Source, raw: &RawEntity) -> Result<Identity, Problem> {

@@ -171,7 +171,11 @@ impl<'a> Engine<'a> {
             None => {}
         }
         match incoming.decision.placement {
-            Placement::On(id) => self.drop_missing_links(incoming.domain, id, &key)?,
+            Placement::On(id) => {
+                let record = self.set.record(id)?;
+                self.follow_edited_key(&incoming, &record)?;
+                self.drop_missing_links(incoming.domain, id, &key)?;
+            }
             _ => self.separate_from_candidates(incoming.domain, entry, &key)?,
         }
         Ok(incoming)

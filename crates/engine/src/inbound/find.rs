@@ -70,6 +70,7 @@ impl<'a> Engine<'a> {
             }
         }
         match self.find_by_values(incoming, key)? {
+            Ok(MatchResult::Nothing) if let Some(problem) = self.doubt_of_key(incoming)? => Ok(Err(problem)),
             Ok(MatchResult::Nothing) => self.find_by_former_link(incoming, key),
             found => Ok(found),
         }

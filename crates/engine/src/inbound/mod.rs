@@ -37,7 +37,7 @@ use entity::{Admission, Intent};
 pub(crate) use entity::{MAX_SHOWN_CHARACTERS, as_held, invalid_field, is_directive, shown_text};
 pub(crate) use entry_cycles::EntryCycles;
 pub use identity::HeldBack;
-pub(crate) use identity::{note_remaining_copies, whole_row_key};
+pub(crate) use identity::{is_match_key, note_remaining_copies, whole_row_key};
 pub use match_preview::{MatchHit, MatchPreview};
 pub(crate) use repeated_ids::repeated_row_key;
 pub use scored::score_against;
@@ -71,6 +71,8 @@ pub(crate) struct IncomingEntity<'m, 'e> {
     repeats: Option<Arc<Entry>>,
     /// Set if its batch looks like a reloaded table: the other records that it matched before any row was applied.
     shifted: Option<Vec<RecordId>>,
+    /// It takes the match key that another entity of its batch gives up, and is otherwise plainly itself.
+    is_swap: bool,
     /// For an entity that leaves an end-dated record, or restores it: the fields in which it holds only what it was
     /// sent.
     only_received: Vec<FieldId>,
@@ -98,6 +100,7 @@ impl<'m, 'e> IncomingEntity<'m, 'e> {
             has_waited: false,
             repeats,
             shifted,
+            is_swap: false,
             only_received,
         }
     }
@@ -299,7 +302,7 @@ impl<'a> Engine<'a> {
 }
 
 fn says_the_same(a: &RawEntity, b: &RawEntity) -> bool {
-    a.0.iter()
-        .chain(&b.0)
-        .all(|(name, _)| matches!(name.as_str(), "_at" | Via::DIRECTIVE) || a.get(name) == b.get(name))
+    a.0.iter().chain(&b.0).all(|(name, _)| {
+        matches!(name.as_str(), "_at" | Via::DIRECTIVE | RawEntity::MAY_BE) || a.get(name) == b.get(name)
+    })
 }

@@ -368,6 +368,7 @@ impl<'a> Engine<'a> {
             None if name == "_record" => {
                 entry.problem.field.as_deref() != Some(name) && entry.problem.cause != Cause::RecordEndDated
             }
+            None if name == RawEntity::MAY_BE => entry.linked.is_none(),
             None => name == "_op" && !older.has_problem_in(name),
         };
         let mut raw = incoming.entity.raw.clone();

@@ -101,7 +101,7 @@ impl Engine<'_> {
     }
 
     /// Reads what it takes to give these targets a destination's IDs, or to know that they are deleted.
-    pub(super) fn prefetch_target_records(&mut self, targets: Vec<Target>) -> Result<(), EngineError> {
+    pub(crate) fn prefetch_target_records(&mut self, targets: Vec<Target>) -> Result<(), EngineError> {
         let awaited: Vec<_> = targets.iter().cloned().filter_map(Target::into_link).collect();
         self.prefetch_targets(targets)?;
         let linked: Vec<_> =

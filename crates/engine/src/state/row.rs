@@ -85,11 +85,13 @@ pub enum Via {
     /// A list of rows whose keys have several parts, from a system that is known to have made its deletes. Such a key
     /// comes back whenever the thing is entered again, as when a post gets a tag that it has had before.
     ListByKeys,
+    /// A listed row at the end of a table that reuses the IDs of deleted last rows, and unlike what its ID stood for.
+    ListAtLastId,
 }
 
 impl Via {
     pub const DIRECTIVE: &str = "_via";
-    const CODES: [(Self, &str); 11] = [
+    const CODES: [(Self, &str); 12] = [
         (Self::List, "list"),
         (Self::ListAfterRestore, "list_after_restore"),
         (Self::ListAfterMove, "list_after_move"),
@@ -101,6 +103,7 @@ impl Via {
         (Self::Absence, "absence"),
         (Self::Loss, "loss"),
         (Self::ListByKeys, "list_by_keys"),
+        (Self::ListAtLastId, "list_at_last_id"),
     ];
 
     pub fn code(self) -> &'static str {
@@ -126,6 +129,7 @@ impl Via {
             self,
             Self::List
                 | Self::ListByKeys
+                | Self::ListAtLastId
                 | Self::ListAfterRestore
                 | Self::ListAfterMove
                 | Self::ListAfterReload

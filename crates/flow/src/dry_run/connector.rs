@@ -275,6 +275,10 @@ impl Connector for DryRunConnector {
         true
     }
 
+    fn reusable_ids(&self, below: Option<i64>) -> Result<Vec<i64>, Fault> {
+        self.real.reusable_ids(below)
+    }
+
     fn max_writes_at_once(&self) -> usize {
         self.real.max_writes_at_once()
     }

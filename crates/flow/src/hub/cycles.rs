@@ -10,7 +10,7 @@ use crosstie_engine::{CycleMember, Op, Receipt, flow::UnseenRows};
 use crosstie_model::{DomainId, FieldId, Model, RecordId, shortened};
 use serde_json::json;
 
-use super::{HubFlowRun, deliver::PreparedDelivery, waiting_creates};
+use super::{HubFlowRun, prepare::PreparedDelivery, waiting_creates};
 use crate::job::{Job, RunResult};
 
 /// The flows of one connection, by their domains.

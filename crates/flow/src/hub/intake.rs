@@ -13,8 +13,11 @@ use crosstie_hub::{FlowStore, identity_of};
 use crosstie_model::{Limits, Raw, RawEntity, Text, shortened};
 use serde_json::Value as Json;
 
-use super::key_edits::KeyEditSearch;
-use crate::job::{RunError, RunResult, check_size};
+use super::{key_edits::KeyEditSearch, lost_children::ChildGuard, pass_end::PassEnd, read::ROWS_AT_ONCE};
+use crate::{
+    destination::Destination,
+    job::{RunError, RunResult, check_size},
+};
 
 /// With more unreadable rows than this, the fault is in the flow's mapping and not in the rows, so the flow stops.
 const MAX_UNREADABLE: usize = 1000;
@@ -26,6 +29,9 @@ pub(super) struct Intake<'s> {
     pub limits: Limits,
     pub echoes: EchoSearch,
     pub key_edits: KeyEditSearch<'s>,
+    pub child_guard: ChildGuard<'s>,
+    /// The IDs of the rows that are to be marked as `Via::ListAtLastId`.
+    pub doubtful_last_ids: HashSet<Text>,
     /// By message key: the row and why it cannot be read, or None for one that was unreadable and no longer is.
     pub unreadable: BTreeMap<Text, Option<(Json, String)>>,
     pub unknown_codes: UnknownCodes,
@@ -81,14 +87,36 @@ impl Intake<'_> {
         }
         let readable = self.readable(wanted, via)?;
         let current = self.without_outdated(readable)?;
-        let entities = self.screened(current)?;
-        Ok(self.key_edits.hold_new_rows(self.store, entities)?.into_iter().chain(set_aside).collect())
+        let mut entities = self.screened(current)?;
+        let is_doubtful =
+            |row: &&mut RawEntity| row.id().is_some_and(|id| self.doubtful_last_ids.contains(id));
+        entities.iter_mut().filter(is_doubtful).for_each(|row| Via::ListAtLastId.mark(row));
+        let entities = self.child_guard.hold(self.store, entities)?;
+        Ok(self.key_edits.hold(self.store, entities)?.into_iter().chain(set_aside).collect())
+    }
+
+    /// Passes on the rows that have waited for the end of the list.
+    pub fn release(
+        &mut self,
+        destination: &Destination,
+        end: &PassEnd,
+        mut pass: impl FnMut(Vec<RawEntity>),
+    ) -> RunResult {
+        for rows in self.child_guard.release(self.store, end)?.chunks(ROWS_AT_ONCE) {
+            pass(self.key_edits.hold(self.store, rows)?);
+        }
+        let mut unlinked = self.unlinked_rows(end.listing, end.has_ended);
+        pass(unlinked.extract_if(.., |row| self.survivors.contains(row.id().unwrap_or_default())).collect());
+        pass(self.key_edits.hold(self.store, unlinked)?);
+        self.key_edits.release((self.store, destination), end, &mut pass)?;
+        pass(self.echoes.take_cleared_rows());
+        Ok(())
     }
 
     /// The rows that have waited for the end of this list. If the list lacks one of the former IDs, any of them may
     /// be that row, so each is marked to get no record of its own. After a list that failed, it is unknown whether
     /// that ID is really gone, and none is returned.
-    pub fn unlinked_rows(&mut self, listing: &Listing, has_ended: bool) -> Vec<RawEntity> {
+    fn unlinked_rows(&mut self, listing: &Listing, has_ended: bool) -> Vec<RawEntity> {
         let mut rows = self.unlinked_rows.as_mut().map(std::mem::take).unwrap_or_default();
         // A merge's survivor has its link by now. If it stayed held back, a write could overwrite its edits before
         // they were read.
@@ -103,7 +131,7 @@ impl Intake<'_> {
 
     /// Whether some new rows have been kept from the hub, because only a whole list can tell what they are.
     pub fn holds_unlinked_rows(&self) -> bool {
-        !self.former_keys.is_empty() || self.echoes.unmatched_rows() > 0
+        !self.former_keys.is_empty() || self.echoes.unmatched_rows() > 0 || self.key_edits.has_left_rows
     }
 
     /// The entities for rows that may be out of date, such as a webhook's.

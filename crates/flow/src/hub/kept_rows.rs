@@ -11,9 +11,8 @@ use crosstie_hub::FlowChanges;
 use crosstie_model::Text;
 
 use super::{
-    HubFlowRun,
-    deliver::WriteOrReceipt,
-    findings,
+    HubFlowRun, findings,
+    prepare::WriteOrReceipt,
     probe::probe_rows,
     unconfirmed::{open_unconfirmed, queued, unseen},
 };

@@ -1,75 +1,171 @@
-//! Lets links follow the rows whose keys were changed in the system itself. A complete read keeps its new rows back
-//! until it is known which rows are gone, and `engine::flow::key_edits` says which of them are the same.
+//! Lets links follow the rows whose keys were changed in the system itself. A read keeps back its new rows, and those
+//! that have a new description, until it has ended. `engine::flow::key_edits` then says which linked rows they are.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use crosstie_connect::Write;
 use crosstie_engine::{
     RowEvidence, Via,
-    flow::{AbsentLink, KeyEdits, KeyLayout, Listing},
+    flow::{AbsentLink, Doubt, HeldRows, KeyEdits, KeyLayout, LastSeen},
 };
-use crosstie_hub::{FlowChanges, FlowStore};
-use crosstie_model::{Moment, RawEntity, Text};
+use crosstie_hub::{FlowChanges, FlowStore, KeyEditRead};
+use crosstie_model::{RawEntity, RecordId, Text};
 
-use super::{HubFlowRun, read::ListPass};
+use super::{
+    HubFlowRun,
+    pass_end::{Coverage, PassEnd},
+    read::ROWS_AT_ONCE,
+};
 use crate::{
-    destination::first_fatal_fault,
+    destination::{Destination, first_fatal_fault},
     job::{Job, RunResult},
 };
-
-/// A read with more new rows than this is a load, and they are not kept in memory. If as many rows are gone too, the
-/// check for mass deletes stops the flow.
-const MOST_HELD: usize = 100_000;
 
 /// One read's search for edited keys. The default searches for none.
 #[derive(Default)]
 pub(super) struct KeyEditSearch<'m> {
     layout: Option<KeyLayout<'m>>,
-    held: Vec<RawEntity>,
+    unlinked: HeldRows,
+    overwritten: HeldRows,
     found: KeyEdits,
+    /// The pass that found them has shown every row.
+    has_seen_all: bool,
+    /// The rows that go to the hub once their links have moved.
+    moved_rows: HeldRows,
     /// The keys of the links that must not be deleted, since they wait for a read of their parent's flow.
     pub waiting: HashSet<Text>,
+    /// Some rows were not given to the hub, so the next read must bring them again.
+    pub has_left_rows: bool,
+    /// Only a complete read can tell what those rows are.
+    pub needs_complete_read: bool,
+}
+
+/// Whether a row is gone. It may only have left the flow's query, or been passed over between two pages.
+#[derive(Clone, Copy, PartialEq)]
+enum Presence {
+    Gone,
+    There,
+    Unknown,
 }
 
 impl KeyEditSearch<'_> {
-    /// Keeps the new rows among these, and returns the others.
-    pub fn hold_new_rows(
-        &mut self,
-        store: &FlowStore,
-        mut rows: Vec<RawEntity>,
-    ) -> RunResult<Vec<RawEntity>> {
-        if self.layout.is_none() {
-            return Ok(rows);
-        }
-        let mut are_linked =
-            store.are_linked(rows.iter().map(|row| row.id().unwrap_or_default()))?.into_iter();
-        let is_plain = |row: &RawEntity| {
-            matches!(Via::of(row), Some(Via::List | Via::ListByKeys))
-                && ["_op", "_record"].iter().all(|directive| row.get(directive).is_none())
-        };
-        self.held.extend(rows.extract_if(.., |row| are_linked.next() == Some(false) && is_plain(row)));
-        if self.held.len() > MOST_HELD {
-            self.layout = None;
-            rows.append(&mut self.held);
-        }
+    /// Keeps the rows that may have another row's key or description, and returns the others.
+    pub fn hold(&mut self, store: &FlowStore, mut rows: Vec<RawEntity>) -> RunResult<Vec<RawEntity>> {
+        let Some(layout) = &self.layout else { return Ok(rows) };
+        let mut seen = store.last_seen(&rows)?.into_iter();
+        rows.retain(|row| {
+            let is_plain =
+                matches!(Via::of(row), Some(Via::List | Via::ListByKeys)) && row.get("_op").is_none();
+            match seen.next().filter(|_| is_plain) {
+                Some(LastSeen::Never) if row.get("_record").is_none() => self.unlinked.push(row),
+                Some(LastSeen::Other(view)) if layout.has_new_description(row, &view) => {
+                    self.overwritten.push(row)
+                }
+                _ => return true,
+            }
+            false
+        });
         Ok(rows)
     }
 
-    /// Returns the held rows that are really new. `listing` is None if the read has failed.
+    /// Passes on the held rows, apart from those that wait or whose links have to move first.
     pub fn release(
         &mut self,
-        store: &FlowStore,
-        listing: Option<&Listing>,
-        settled: Moment,
-    ) -> RunResult<Vec<RawEntity>> {
-        if let Some((layout, listing)) = self.layout.as_ref().zip(listing).filter(|_| !self.held.is_empty()) {
-            self.found = store.key_edits(layout, &self.held, listing, settled)?;
+        (store, destination): (&FlowStore, &Destination),
+        end: &PassEnd,
+        mut pass: impl FnMut(Vec<RawEntity>),
+    ) -> RunResult {
+        let (unlinked, overwritten) =
+            (std::mem::take(&mut self.unlinked), std::mem::take(&mut self.overwritten));
+        let Some(layout) = self.layout.as_ref().filter(|_| !unlinked.is_empty() || !overwritten.is_empty())
+        else {
+            return Ok(());
+        };
+        let (listing, settled, is_complete) = (end.listing, end.settled, end.coverage == Coverage::All);
+        let read = KeyEditRead {
+            layout,
+            unlinked: &unlinked,
+            overwritten: &overwritten,
+            listing,
+            is_complete,
+            settled,
+        };
+        self.found = store.key_edits(&read)?;
+        // A read in parts could never end if it had to begin again for each row that waits.
+        if end.coverage == Coverage::Part {
+            self.found.waiting_rows.clear();
         }
-        let waiting: HashSet<_> = self.found.waiting_rows.iter().map(Text::as_str).collect();
+        self.has_seen_all = is_complete && end.is_whole;
+        let unproven = self.keep_proven(destination, end)?;
+        let mut possible_owners = BTreeMap::<_, Vec<RecordId>>::new();
+        for Doubt { id, link, is_key_in_use } in &self.found.doubts {
+            for id in [id].into_iter().chain(is_key_in_use.then_some(&link.identity.id)) {
+                possible_owners.entry(id.trim()).or_default().push(link.record);
+            }
+        }
+        let waiting: HashSet<_> = self.found.waiting_rows.iter().chain(&unproven).map(Text::as_str).collect();
         let moved: HashSet<_> = self.found.moved.iter().map(|(_, id)| id.as_str()).collect();
-        self.held.retain(|row| !waiting.contains(row.id().unwrap_or_default()));
-        Ok(self.held.extract_if(.., |row| !moved.contains(row.id().unwrap_or_default())).collect())
+        self.has_left_rows |= !waiting.is_empty();
+        self.needs_complete_read |= !unproven.is_empty();
+        for mut rows in overwritten.chunks(ROWS_AT_ONCE).chain(unlinked.chunks(ROWS_AT_ONCE)) {
+            rows.retain_mut(|row| {
+                let id = Text::from(row.id().unwrap_or_default());
+                possible_owners.get(id.as_str()).into_iter().for_each(|records| row.may_be(records));
+                moved.contains(id.as_str()).then(|| self.moved_rows.push(row)).is_none()
+                    && !waiting.contains(id.as_str())
+            });
+            pass(rows);
+        }
+        Ok(())
     }
+
+    /// Drops the verdicts on rows that are still there. Returns the IDs of the rows that only a complete read can judge.
+    fn keep_proven(&mut self, destination: &Destination, end: &PassEnd) -> RunResult<Vec<Text>> {
+        let KeyEdits { moved, doubts, .. } = &mut self.found;
+        let lacking =
+            doubts.extract_if(.., |doubt| !doubt.is_key_in_use).map(|doubt| (doubt.link, doubt.id, false));
+        let pairs = Vec::from_iter(moved.drain(..).map(|(link, id)| (link, id, true)).chain(lacking));
+        let answers = presence(destination, &Vec::from_iter(pairs.iter().map(|(link, ..)| link)), end)?;
+        let mut unproven = Vec::new();
+        for ((link, id, is_sure), answer) in pairs.into_iter().zip(answers) {
+            match (answer, end.coverage) {
+                (Presence::There, _) => {}
+                (Presence::Gone, _) if is_sure => moved.push((link, id)),
+                (Presence::Unknown, Coverage::Changes) => unproven.push(id),
+                // Nothing suggests that the old row is gone, and a read in parts deletes nothing.
+                (Presence::Unknown, Coverage::Part) if !is_sure => {}
+                (Presence::Gone | Presence::Unknown, _) => {
+                    doubts.push(Doubt { id, link, is_key_in_use: false })
+                }
+            }
+        }
+        Ok(unproven)
+    }
+}
+
+fn presence(destination: &Destination, links: &[&AbsentLink], end: &PassEnd) -> RunResult<Vec<Presence>> {
+    if links.is_empty() {
+        return Ok(Vec::new());
+    }
+    let asked = Vec::from_iter(links.iter().map(|link| Write::for_reading(&link.identity.id)));
+    let (connector, asked) = (&destination.connector, Vec::from_iter(&asked));
+    let known = |is_there| if is_there { Presence::There } else { Presence::Gone };
+    if let Some(are_there) = connector.rows_exist(&asked)? {
+        return Ok(are_there.into_iter().map(known).collect());
+    }
+    if destination.endpoint.capabilities().can_reread {
+        let rows = connector.get(&asked);
+        first_fatal_fault(&rows).map_or(Ok(()), Err)?;
+        return Ok(rows
+            .iter()
+            .map(|row| row.as_ref().map_or(Presence::Unknown, |row| known(row.is_some())))
+            .collect());
+    }
+    let is_proof = end.coverage == Coverage::All && end.is_whole && connector.reads_one_snapshot();
+    Ok(links
+        .iter()
+        .map(|link| if is_proof && link.was_listed() { Presence::Gone } else { Presence::Unknown })
+        .collect())
 }
 
 impl<'f> HubFlowRun<'f> {
@@ -82,49 +178,28 @@ impl<'f> HubFlowRun<'f> {
     }
 
     /// Moves the links, and then gives the hub their rows, whose new keys are now ordinary edits.
-    pub(super) fn follow_key_edits(
-        &self,
-        job: &mut Job,
-        search: &mut KeyEditSearch,
-        pass: &ListPass,
-    ) -> RunResult {
-        let KeyEdits { moved, waiting_links, waiting_rows } = std::mem::take(&mut search.found);
-        if !moved.is_empty() {
-            let are_gone = self.are_gone(&Vec::from_iter(moved.iter().map(|(link, _)| link)), pass)?;
-            let proven = moved.into_iter().zip(are_gone).filter(|(_, is_gone)| *is_gone);
-            let key_changes = proven.map(|((link, new), _)| (link.identity.id, new)).collect();
-            job.commit(FlowChanges { key_changes, ..FlowChanges::default() })?;
-            self.submit(job, std::mem::take(&mut search.held))?;
-        }
+    pub(super) fn follow_key_edits(&self, job: &mut Job, search: &mut KeyEditSearch) -> RunResult {
+        let KeyEdits { moved, waiting_links, waiting_rows, .. } = std::mem::take(&mut search.found);
+        let key_changes = moved.into_iter().map(|(link, new)| (link.identity.id, new)).collect();
+        job.commit(FlowChanges { key_changes, ..FlowChanges::default() })?;
+        std::mem::take(&mut search.moved_rows)
+            .chunks(ROWS_AT_ONCE)
+            .try_for_each(|rows| self.submit(job, rows))?;
         if let Some(id) = waiting_rows.first() {
             job.run.counts.deferred += waiting_rows.len() as u64;
             job.warn(format!(
                 "rows such as `{id}` may have moved with a parent whose key has changed, so they wait until the \
-                 parent's flow has been read"
+                 hub knows that parent"
             ));
+        }
+        if search.needs_complete_read {
+            job.warn("a new row may be an old one under another key, so it waits for the next read".into());
         }
         let missing =
             |link: &AbsentLink| (link.identity.key.clone(), RowEvidence { is_missing: true, ..link.row });
-        let newly_missing = waiting_links.iter().filter(|link| pass.gap.is_none() && !link.row.is_missing);
+        let newly_missing = waiting_links.iter().filter(|link| search.has_seen_all && !link.row.is_missing);
         job.store.note_unlisted_rows(&Vec::from_iter(newly_missing.map(missing)))?;
         search.waiting.extend(waiting_links.into_iter().map(|link| link.identity.key));
         Ok(())
-    }
-
-    /// A row may only have left the flow's query, or been passed over between two pages. The new row is then its copy.
-    fn are_gone(&self, links: &[&AbsentLink], pass: &ListPass) -> RunResult<Vec<bool>> {
-        let connector = &self.destination.connector;
-        let asked = Vec::from_iter(links.iter().map(|link| Write::for_reading(&link.identity.id)));
-        let asked = Vec::from_iter(&asked);
-        if let Some(are_there) = connector.rows_exist(&asked)? {
-            return Ok(are_there.into_iter().map(|is_there| !is_there).collect());
-        }
-        if self.destination.endpoint.capabilities().can_reread {
-            let rows = connector.get(&asked);
-            first_fatal_fault(&rows).map_or(Ok(()), Err)?;
-            return Ok(rows.iter().map(|row| matches!(row, Ok(None))).collect());
-        }
-        let is_whole = pass.gap.is_none() && connector.reads_one_snapshot();
-        Ok(links.iter().map(|link| is_whole && link.was_listed()).collect())
     }
 }

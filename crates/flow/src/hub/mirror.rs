@@ -14,7 +14,7 @@ use crosstie_hub::FlowChanges;
 use crosstie_model::{Moment, RecordId, Text};
 use serde_json::{Value as Json, json};
 
-use super::{HubFlowRun, deliver::WriteOrReceipt, findings};
+use super::{HubFlowRun, findings, prepare::WriteOrReceipt};
 use crate::{
     destination::first_fatal_fault,
     job::{Job, MESSAGES_PER_PAGE, RunResult},

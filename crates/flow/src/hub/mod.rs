@@ -6,6 +6,7 @@
 //! its echo, and `doubts` settles it.
 
 mod absences;
+mod acknowledge;
 mod children;
 pub(crate) mod cycles;
 mod deliver;
@@ -15,8 +16,12 @@ mod findings;
 mod intake;
 mod kept_rows;
 mod key_edits;
+mod last_ids;
+mod lost_children;
 mod mirror;
 mod moved_rows;
+mod pass_end;
+mod prepare;
 mod probe;
 mod read;
 mod read_back;

@@ -6,7 +6,7 @@ use crosstie_engine::{Op, Request, flow::PendingWrite};
 use crosstie_hub::{FlowChanges, view::plain_fields};
 use crosstie_model::{Fields, RecordId, Text, flow::Path};
 
-use super::{HubFlowRun, deliver::WriteOrReceipt};
+use super::{HubFlowRun, prepare::WriteOrReceipt};
 use crate::{
     job::{Job, RunResult},
     key_changes::redirect,

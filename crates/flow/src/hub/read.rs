@@ -17,6 +17,7 @@ use serde_json::{Value as Json, json};
 use super::{
     HubFlowRun, findings,
     intake::{Intake, without_values},
+    pass_end::{Coverage, PassEnd},
 };
 use crate::{
     Event,
@@ -24,7 +25,7 @@ use crate::{
     reading::EndpointRead,
 };
 
-const ROWS_AT_ONCE: usize = 500;
+pub(super) const ROWS_AT_ONCE: usize = 500;
 const WEBHOOKS_AT_ONCE: usize = 100;
 
 /// One pass over a flow's list.
@@ -60,24 +61,33 @@ impl HubFlowRun<'_> {
         let in_doubt: Vec<RecordId> = doubts.iter().filter_map(|message| message.key.parse().ok()).collect();
         let (limits, unknown_codes) =
             (job.limits(), UnknownCodes::of(findings::open(job, FindingKind::UnknownCodes)?));
-        let new_intake = || Intake {
-            mapper: self.mapper,
-            store: &store,
-            limits,
-            echoes: EchoSearch::new(endpoint, self.mapper.domain.has_match_rules(), doubts.clone()),
-            key_edits: Default::default(),
-            unreadable: Default::default(),
-            unknown_codes: unknown_codes.clone(),
-            deletes: Vec::new(),
-            survivors: Default::default(),
-            unlinked_rows: (has_merges || !former_keys.is_empty()).then(Vec::new),
-            former_keys: former_keys.clone(),
-            outdated_ids: Vec::new(),
+        let new_intake = |job: &Job| {
+            Ok::<_, RunError>(Intake {
+                mapper: self.mapper,
+                store: &store,
+                limits,
+                echoes: EchoSearch::new(endpoint, self.mapper.domain.has_match_rules(), doubts.clone()),
+                // After a change of the flow's table, any old ID may be gone, and other rules say what a new row is.
+                key_edits: if former_keys.is_empty() {
+                    self.search_for_key_edits(job)?
+                } else {
+                    Default::default()
+                },
+                doubtful_last_ids: self.doubtful_last_ids(job)?,
+                child_guard: self.guard_children(job)?,
+                unreadable: Default::default(),
+                unknown_codes: unknown_codes.clone(),
+                deletes: Vec::new(),
+                survivors: Default::default(),
+                unlinked_rows: (has_merges || !former_keys.is_empty()).then(Vec::new),
+                former_keys: former_keys.clone(),
+                outdated_ids: Vec::new(),
+            })
         };
         if is_polled && let Some(rest) = EndpointRead::resumed(job, endpoint, &self.mapper.source.locale) {
-            self.read_rest(job, new_intake(), rest)?;
+            self.read_rest(job, new_intake(job)?, rest)?;
         }
-        let mut intake = new_intake();
+        let mut intake = new_intake(job)?;
         let mut failed = findings::open(job, FindingKind::Unreadable)?;
         // The stored copy of a row whose children could not be read would only fail again.
         let needs_complete_read = failed.iter().any(|message| endpoint.has_unread_children(&message.item))
@@ -94,9 +104,6 @@ impl HubFlowRun<'_> {
         });
         let is_complete = reading.as_ref().is_some_and(EndpointRead::is_complete);
         self.has_read_only_changes = reading.is_some() && !is_complete;
-        if is_complete && intake.unlinked_rows.is_none() {
-            intake.key_edits = self.search_for_key_edits(job)?;
-        }
         // An unreadable row that was too large to store cannot be tried again, so it stays failed until a complete
         // read.
         failed.retain(|message| is_complete || !message.item.is_null());
@@ -221,7 +228,7 @@ impl HubFlowRun<'_> {
         let is_whole = reading.is_complete()
             && pass.gap.is_none()
             && !hides_rows
-            && intake.key_edits.waiting.is_empty()
+            && !intake.key_edits.has_left_rows
             && intake.unreadable.values().all(Option::is_none);
         let whole_since = is_whole.then_some(reading.started_at);
         self.settle_by_read(job, intake, whole_since)?;
@@ -235,8 +242,12 @@ impl HubFlowRun<'_> {
             job.state.reconciled_at = Some(reading.started_at);
             job.state.unconfirmed_deletes = Default::default();
         }
-        // Only a complete read brings the waiting rows again.
-        job.state.cursor = reading.end(job, &pass.summary).filter(|_| intake.key_edits.waiting.is_empty());
+        let (is_complete, cursor) = (reading.is_complete(), reading.end(job, &pass.summary));
+        if !intake.key_edits.has_left_rows {
+            job.state.cursor = cursor;
+        } else if is_complete || intake.key_edits.needs_complete_read {
+            job.state.cursor = None;
+        }
         self.note_address(job);
         job.note_recovery();
         // Up to this time, every row that went missing has been accounted for.
@@ -296,16 +307,32 @@ impl HubFlowRun<'_> {
                 passed.and_then(|_| pass(rows))?;
                 // These go in the same load, so that they come before the rows that the load itself holds back to
                 // its end.
-                sender.send(intake.unlinked_rows(&listing, read.is_ok())).ok();
-                let listed = read.is_ok().then_some(&listing);
-                sender.send(intake.key_edits.release(intake.store, listed, settled)?).ok();
-                sender.send(intake.echoes.take_cleared_rows()).ok();
+                let is_whole = |summary: &ReadSummary| {
+                    summary.set_aside.is_empty()
+                        && listing
+                            .gap(summary.total, summary.cut_short.as_deref(), summary.is_unsure)
+                            .is_none()
+                };
+                let end = PassEnd {
+                    listing: &listing,
+                    coverage: match reading.is_complete() {
+                        _ if read.is_err() || reading.is_resumed() => Coverage::Part,
+                        true => Coverage::All,
+                        false => Coverage::Changes,
+                    },
+                    has_ended: read.is_ok(),
+                    is_whole: read.as_ref().is_ok_and(is_whole),
+                    settled,
+                };
+                intake.release(&self.destination, &end, |rows| drop(sender.send(rows)))?;
                 read.map_err(RunError::from)
             });
             let report = self.load(job, receiver.into_iter().flatten());
             (report, reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         self.count(job, &report?);
+        // A read that is resumed will not bring the rows again whose links have yet to move.
+        self.follow_key_edits(job, &mut intake.key_edits)?;
         let mut summary = read?;
         // The next read must bring those rows again, for their children.
         summary.open_since = summary.open_since.into_iter().chain(hidden_since).min();
@@ -315,9 +342,7 @@ impl HubFlowRun<'_> {
             summary.set_aside.iter().filter_map(|row| intake.set_aside(&row.item, &row.reason)).collect(),
         )?;
         let gap = listing.gap(summary.total, summary.cut_short.as_deref(), summary.is_unsure);
-        let pass = ListPass { gap, listing, summary };
-        self.follow_key_edits(job, &mut intake.key_edits, &pass)?;
-        Ok(pass)
+        Ok(ListPass { gap, listing, summary })
     }
 
     fn via_of_list(&self, job: &Job) -> Via {

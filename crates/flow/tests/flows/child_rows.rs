@@ -493,3 +493,31 @@ flows:
         assert_eq!(erp.rows(lines), ["o1|CAP|4|of o1"], "an item without the list says nothing of its lines");
     });
 }
+
+#[test]
+fn an_emptied_child_table_deletes_nothing_until_a_person_confirms_it() {
+    on_each_erp(|scene, erp| {
+        scene.sql(LEDGER);
+        for id in 1..=30 {
+            scene.sql(&format!(
+                "INSERT INTO sale (id, number) VALUES ({id}, 'S-{id}'); INSERT INTO line (sale, sku, quantity) VALUES ({id}, 'CAP', 1)"
+            ));
+        }
+        erp.sql(&[SALE, LINE]);
+        deploy(&scene, "", LINES);
+        assert_eq!(scene.sync(), "erp: 30 created");
+        erp.sql(&["DELETE FROM line WHERE sale_id <= 12"]);
+        assert_eq!(scene.sync(), "ledger: 12 updated");
+        erp.sql(&["DELETE FROM line"]);
+        for _ in 0..2 {
+            assert_says(
+                &scene.sync(),
+                &["18 of the 18 rows that had child rows for `lines`", "--allow-mass-delete"],
+            );
+            assert_eq!(ledger_lines(&scene).len(), 18);
+        }
+        scene.sync_with(&[], crosstie_flow::Options { allow_mass_delete: true, ..Default::default() });
+        assert_eq!(ledger_lines(&scene), [""; 0]);
+        assert_is_settled(&scene);
+    });
+}

@@ -5,19 +5,19 @@ use serde_json::json;
 
 use crate::support::{Scene, assert_says};
 
-const DATABASES: &str = r#"
+pub const DATABASES: &str = r#"
 connections:
   crm: {sql: {url: "sqlite:crm.db"}}
   ledger: {sql: {url: "sqlite:ledger.db"}}
   erp: {http: {base_url: "${ERP}", attempts: 1}}
   disk: {files: {}}
 "#;
-const BOTH: &str = "sources: {crm: {channel: changed}, ledger: {channel: changed}}";
-const PRICES: &str = "SELECT list, sku, amount FROM price ORDER BY 1, 2";
+pub const BOTH: &str = "sources: {crm: {channel: changed}, ledger: {channel: changed}}";
+pub const PRICES: &str = "SELECT list, sku, amount FROM price ORDER BY 1, 2";
 const PRICE_TABLE: &str =
     "CREATE TABLE price (list TEXT, sku TEXT, amount INTEGER, memo TEXT, PRIMARY KEY (list, sku));";
 
-fn crm(scene: &Scene, script: &str) {
+pub fn crm(scene: &Scene, script: &str) {
     scene.sql_in("crm.db", &format!("PRAGMA foreign_keys = ON; {script}"));
 }
 
@@ -445,130 +445,5 @@ fn children_whose_keys_change_with_their_parents_keep_their_links() {
             ["7|cap|cap", "7|cup|mug"]
         );
         assert_eq!(scene.rows_in("crm.db", "SELECT id, warehouse, sku FROM stock"), ["1|1|cap", "2|1|cup"]);
-    }
-}
-
-/// The same tables in both databases, each a domain with these fields. The ledger's have a `memo` of their own.
-fn twin_tables(tables: &[(&str, &str, &str)], rows: &str) -> Scene {
-    let (scene, mut domains, mut flows) = (Scene::new(), String::new(), String::new());
-    for (name, columns, domain) in tables {
-        crm(&scene, &format!("CREATE TABLE {name} ({columns})"));
-        scene.sql(&format!("CREATE TABLE {name} (memo TEXT, {columns})"));
-        domains += &format!("  {name}: {{{domain}, {BOTH}}}\n");
-        for side in ["crm", "ledger"] {
-            flows += &format!(
-                "  {side}-{name}: {{domain: {name}, with: {{connection: {side}, table: {name}, missing: delete}}}}\n"
-            );
-        }
-    }
-    crm(&scene, rows);
-    scene.deploy(&format!("{DATABASES}\ndomains:\n{domains}flows:\n{flows}"));
-    scene.sync();
-    tables.iter().for_each(|(name, ..)| scene.sql(&format!("UPDATE {name} SET memo = 'kept'")));
-    scene
-}
-
-fn priced_products(rules: &str) -> Scene {
-    twin_tables(
-        &[
-            (
-                "product",
-                "sku TEXT PRIMARY KEY, name TEXT, place INTEGER UNIQUE",
-                &format!("fields: {{sku: text, name: text, place: integer}}{rules}"),
-            ),
-            (
-                "price",
-                "list TEXT, sku TEXT REFERENCES product ON UPDATE CASCADE, amount INTEGER, PRIMARY KEY (list, sku)",
-                "fields: {list: text, sku: {type: reference, to: product, required: true}, amount: integer}",
-            ),
-        ],
-        "INSERT INTO product VALUES ('MUG', 'Mug', 1), ('CUP', 'Cup', 2);
-         INSERT INTO price VALUES ('a', 'MUG', 5), ('b', 'MUG', 5), ('a', 'CUP', 3)",
-    )
-}
-
-const PRICES_WITH_MEMOS: &str = "SELECT list, sku, amount, memo FROM price ORDER BY 1, 2";
-
-#[test]
-fn a_key_that_is_edited_in_its_own_table_goes_on_as_an_update() {
-    for rules in ["", ", match: [[sku]]", ", match: [[sku], [name]]"] {
-        let scene = priced_products(rules);
-        crm(&scene, "UPDATE product SET sku = 'MUG2' WHERE sku = 'MUG'");
-        scene.sql("UPDATE product SET name = 'Big mug' WHERE sku = 'MUG'");
-        scene.sync();
-        assert_eq!(scene.sync(), "");
-        assert_eq!(
-            scene.rows("SELECT * FROM product ORDER BY place"),
-            ["kept|MUG2|Big mug|1", "kept|CUP|Cup|2"]
-        );
-        assert_eq!(scene.rows_in("crm.db", "SELECT name FROM product WHERE sku = 'MUG2'"), ["Big mug"]);
-        assert_eq!(scene.rows(PRICES_WITH_MEMOS), ["a|CUP|3|kept", "a|MUG2|5|kept", "b|MUG2|5|kept"]);
-        assert_eq!(scene.disagreements("product"), (0, 0));
-    }
-}
-
-#[test]
-fn a_delete_and_a_new_row_are_not_one_row_for_agreeing_in_what_names_nothing() {
-    for (why, rows, new) in [
-        ("a quantity", "('A', NULL, 5), ('B', NULL, 6)", "('N', NULL, 5)"),
-        ("a quantity as text", "('A', '5', 5), ('B', '6', 6)", "('N', '5', 5)"),
-        (
-            "a text that another row has",
-            "('A', 'x', 5), ('B', 'x', 6), ('C', 'y', 1), ('D', 'z', 1), ('E', 'w', 1)",
-            "('N', 'x', 5)",
-        ),
-        (
-            "a text of a kind that rows share",
-            "('A', 'NO', 5), ('B', 'UK', 6), ('C', 'UK', 7)",
-            "('N', 'NO', 5)",
-        ),
-        ("two new rows", "('A', 'x', 5), ('B', 'y', 6)", "('N', 'x', 5), ('O', 'x', 5)"),
-        ("another value differs", "('A', 'x', 5), ('B', 'y', 6)", "('N', 'x', 4)"),
-    ] {
-        let scene = twin_tables(
-            &[(
-                "item",
-                "code TEXT PRIMARY KEY, note TEXT, n INTEGER",
-                "fields: {code: text, note: text, n: integer}",
-            )],
-            &format!("INSERT INTO item VALUES {rows}"),
-        );
-        crm(&scene, &format!("DELETE FROM item WHERE code = 'A'; INSERT INTO item VALUES {new}"));
-        scene.sync();
-        assert_eq!(scene.rows("SELECT code, memo FROM item WHERE code IN ('A', 'N')"), ["N|"], "{why}");
-    }
-}
-
-fn sync_each(scene: &Scene, flows: &[&str]) {
-    flows.iter().for_each(|flow| drop(scene.sync_with(&[flow], Default::default())));
-}
-
-#[test]
-fn children_that_moved_with_a_parents_key_wait_until_the_parents_flow_has_been_read() {
-    for edit in ["", "UPDATE price SET amount = 6 WHERE list = 'b'"] {
-        let scene = priced_products("");
-        crm(&scene, "UPDATE product SET sku = 'MUG2' WHERE sku = 'MUG'");
-        scene.sql(edit);
-        sync_each(&scene, &["crm-price", "ledger-price", "crm-price", "ledger-price"]);
-        assert_eq!(scene.rows("SELECT sku FROM price ORDER BY 1"), ["CUP", "MUG", "MUG"], "{edit}");
-        sync_each(&scene, &["crm-product", "ledger-product", "crm-price", "ledger-price"]);
-        assert_eq!(scene.sync(), "");
-        let last = format!("b|MUG2|{}|kept", if edit.is_empty() { 5 } else { 6 });
-        assert_eq!(scene.rows(PRICES_WITH_MEMOS), ["a|CUP|3|kept", "a|MUG2|5|kept", &last]);
-        assert_eq!(scene.rows(PRICES), scene.rows_in("crm.db", PRICES));
-    }
-}
-
-#[test]
-fn a_waiting_child_is_deleted_once_the_parents_flow_shows_no_edited_key() {
-    for parent in ["INSERT INTO product VALUES ('PEN', 'Pen', 3)", ""] {
-        let scene = priced_products("");
-        let edit = "UPDATE price SET sku = 'PEN' WHERE list = 'b'";
-        scene.sql_in("crm.db", &format!("PRAGMA foreign_keys = OFF; {edit}; {parent}"));
-        sync_each(&scene, &["crm-price", "ledger-price"]);
-        assert_eq!(scene.rows("SELECT sku FROM price WHERE list = 'b'"), ["MUG"]);
-        scene.sync();
-        let expected = Vec::from_iter((!parent.is_empty()).then_some("PEN|"));
-        assert_eq!(scene.rows("SELECT sku, memo FROM price WHERE list = 'b'"), expected);
     }
 }

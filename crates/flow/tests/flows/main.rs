@@ -11,6 +11,7 @@ mod evidence;
 mod examples;
 mod files;
 mod hub_flows;
+mod key_edits;
 mod keys;
 mod killing;
 mod new_tables;

@@ -28,6 +28,7 @@ pub(crate) use connection::note_folder;
 pub use cross_references::{Between, CrossReferences};
 pub use direct::Counterparts;
 pub(crate) use erase::HeldFlows;
+pub use key_edits::KeyEditRead;
 pub use mirror::ExpectedRow;
 pub use rows::{AbsentLinks, ReadMark};
 pub use steward::{ItemState, MessageAction};

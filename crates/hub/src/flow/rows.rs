@@ -4,15 +4,15 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crosstie_engine::{
     Cause, Engine, Entry, Facts, Identity, Link, Need, Outcome, Record, Replica, RowEvidence, Tally, Via,
-    flow::{AbsentLink, IdOwner, KnownTimes, Listing, is_known_row},
+    flow::{AbsentLink, IdOwner, KnownTimes, LastSeen, Listing, is_known_row},
 };
-use crosstie_model::{BatchId, ConflictId, Domain, EntryId, Moment, RecordId, Source, Text};
+use crosstie_model::{BatchId, ConflictId, Domain, EntryId, Moment, RawEntity, RecordId, Source, Text};
 use crosstie_store::EntryFilter;
 
 use super::store::FlowStore;
 use crate::{
     EntryQuery, Paging, Result, identity_of,
-    storage::{ROWS_AT_ONCE, RepoTransaction, entity_key, linked_records, walk_entries},
+    storage::{ROWS_AT_ONCE, RepoTransaction, entity_key, linked_records, survivors, walk_entries},
     view::EntryView,
 };
 
@@ -57,9 +57,35 @@ impl FlowStore {
         Ok((count, self.repo.quarantine().list_newest_first(&domain.name, &query, &first)?.items.pop()))
     }
 
-    pub fn has_links(&self) -> Result<bool> {
+    pub fn link_count(&self) -> Result<u64> {
         let (domain, source) = self.channel()?;
-        Ok(self.read()?.ledger(domain.id)?.count(Tally::Links(source.id)) > 0)
+        Ok(self.read()?.ledger(domain.id)?.count(Tally::Links(source.id)))
+    }
+
+    pub fn has_links(&self) -> Result<bool> {
+        Ok(self.link_count()? > 0)
+    }
+
+    /// How each of a read's rows compares with its link. Only the records of changed rows are read.
+    pub fn last_seen(&self, rows: &[RawEntity]) -> Result<Vec<LastSeen>> {
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
+        let keys =
+            Vec::from_iter(rows.iter().map(|row| entity_key(domain, source, row.id().unwrap_or_default())));
+        let links = Vec::from_iter(tx.links(&keys)?.into_iter().map(|link| link.filter(|link| link.live)));
+        let changed = links
+            .iter()
+            .zip(rows)
+            .map(|(link, row)| link.filter(|link| !link.has_taken(row)).map(|link| link.record));
+        let records = survivors(&mut tx, changed.collect())?;
+        let compared = links.iter().zip(records).zip(rows).map(|((link, record), row)| {
+            let replica = record.as_ref().and_then(|record| linked_replica(record, source, row.id()?));
+            match (link, replica) {
+                (None, _) => LastSeen::Never,
+                (_, None) => LastSeen::Same,
+                (_, Some(replica)) => LastSeen::Other(replica.view().clone()),
+            }
+        });
+        Ok(compared.collect())
     }
 
     pub fn rollback_signs(&self) -> Result<u64> {
@@ -355,7 +381,7 @@ fn linked_replica<'r>(record: &'r Record, source: &Source, id: &str) -> Option<&
 }
 
 /// The record's links to rows that the listing lacks, apart from those that were made after `settled`.
-fn unlisted(
+pub(super) fn unlisted(
     record: &Record,
     source: &Source,
     listing: &Listing,

@@ -49,6 +49,14 @@ impl EntityChange {
             && !self.replaces_more_than_keys(domain)
     }
 
+    /// It keeps all its values besides its match keys, and the other record has another value in one of them.
+    pub(super) fn is_unlike_in_the_rest(&self, domain: &Domain, other: &Record) -> bool {
+        let mut rest =
+            self.before.iter().filter(|(field, value)| !value.is_empty() && !is_match_key(domain, *field));
+        self.keeps_the_rest(domain)
+            && rest.any(|(field, value)| !other.value(field).is_empty() && other.value(field) != value)
+    }
+
     /// One person may change both a name and an email. Nobody changes three values and keeps little but a country.
     pub(super) fn keeps_little(&self) -> bool {
         let is_other = |&field: &FieldId| !self.after.value(field).is_empty();

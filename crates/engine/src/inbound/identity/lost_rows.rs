@@ -48,7 +48,8 @@ impl IncomingEntity<'_, '_> {
             > held().count().max(2);
         // Unless it has the old ID, the record's key or most of the old values, it may be another row. It then
         // inherits only the values that it shares, so that its blanks clear nothing.
-        if !(record.had_link_to(key.source, &key.key) || *origin == LinkOrigin::Named || is_mostly_kept) {
+        let is_named = *origin == LinkOrigin::Named || self.entity.may_be.contains(&record.id);
+        if !(record.had_link_to(key.source, &key.key) || is_named || is_mostly_kept) {
             view.retain(|field, held| self.entity.keeps(field, held));
         }
         Some(view)

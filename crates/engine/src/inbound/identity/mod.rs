@@ -3,6 +3,7 @@
 
 mod change;
 mod claims;
+mod edited_keys;
 mod leftovers;
 mod lost_rows;
 mod origin;
@@ -156,7 +157,7 @@ fn lacks_match_keys(domain: &Domain, values: &Fields) -> bool {
 }
 
 /// Whether a written match rule compares this field.
-fn is_match_key(domain: &Domain, wanted: FieldId) -> bool {
+pub(crate) fn is_match_key(domain: &Domain, wanted: FieldId) -> bool {
     fn compares(condition: &Condition, wanted: FieldId) -> bool {
         match condition {
             Condition::Same { field, .. } | Condition::Similar { field, .. } => field.field == wanted,

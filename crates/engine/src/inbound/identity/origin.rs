@@ -139,7 +139,7 @@ impl<'a> Engine<'a> {
     /// Names the records that a row of unknown origin looks like. Their creates then wait for it.
     pub fn name_lookalikes(&mut self, id: EntryId, records: Vec<RecordId>) -> Result<(), EngineError> {
         let mut entry = Entry::clone(&*self.set.entry(id)?);
-        if entry.is_open() && entry.problem.cause == Cause::UnknownOrigin {
+        if entry.is_open() && entry.problem.cause == Cause::UnknownOrigin && !entry.doubts_key() {
             self.to_refresh.add(entry.problem.candidates.iter().chain(&records).copied());
             entry.problem.candidates = sorted_set(records);
             self.set.put_entry(entry);

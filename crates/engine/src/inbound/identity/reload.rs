@@ -83,6 +83,9 @@ struct Suspect {
     /// The source's other records that it matches now.
     others: Vec<RecordId>,
     is_shifted: bool,
+    /// It keeps values that those records do not have, and each of them gives up its match key in the same way. So
+    /// the rows have only traded a unique value.
+    is_swap: bool,
 }
 
 impl<'a> Engine<'a> {
@@ -93,6 +96,7 @@ impl<'a> Engine<'a> {
     ) -> Result<(), EngineError> {
         for suspect in self.suspects(batch)? {
             batch[suspect.at].shifted = suspect.is_shifted.then_some(suspect.others);
+            batch[suspect.at].is_swap = suspect.is_swap;
         }
         Ok(())
     }
@@ -157,7 +161,10 @@ impl<'a> Engine<'a> {
         let batch: Vec<_> =
             entities.iter().map(|entity| IncomingEntity::hypothetical(domain, source, entity)).collect();
         self.prefetch_for(&batch)?;
-        let is_undecided = |one: &Suspect| !one.is_shifted && one.is_weak && one.others.is_empty();
+        let is_undecided = |one: &Suspect| {
+            // The other half of a swap may come in a later part of the load.
+            !one.is_shifted && !one.is_swap && one.is_weak == one.others.is_empty()
+        };
         let (suspects, mut orders) = (self.suspects(&batch)?, HashMap::new());
         let linked =
             |engine: &Self, key: &EntityKey| engine.set.known_record(engine.set.known_link(key)?.record);
@@ -239,7 +246,6 @@ impl<'a> Engine<'a> {
                 && !matches_itself(self.model, incoming.domain, &record, &change)
             {
                 let others = self.now_matching(incoming, &key, &record, &change)?;
-                claims.extend(&others);
                 if let Some(start) = incoming.entity.held_since {
                     claims.extend(self.claims_in_load(&key, &record, start)?.first().map(|_| record.id));
                 }
@@ -248,8 +254,20 @@ impl<'a> Engine<'a> {
                 // any other batch may be a log of such handovers.
                 let is_weak = change.replaces_more_than_keys(incoming.domain)
                     || incoming.entity.via.is_some() && !change.keeps_the_rest(incoming.domain);
-                changed.push((record.id, Suspect { at, is_weak, others, is_shifted: false }));
+                let mut is_swap = incoming.entity.via.is_some() && !others.is_empty();
+                for &other in &others {
+                    is_swap &= change.is_unlike_in_the_rest(incoming.domain, &*self.set.record(other)?);
+                }
+                changed.push((record.id, Suspect { at, is_weak, others, is_shifted: false, is_swap }));
             }
+        }
+        let vacating: HashSet<_> = (changed.iter())
+            .filter(|(_, one)| one.is_swap || !one.is_weak && one.others.is_empty())
+            .map(|(record, _)| *record)
+            .collect();
+        for (_, suspect) in &mut changed {
+            suspect.is_swap &= suspect.others.iter().all(|other| vacating.contains(other));
+            claims.extend(suspect.others.iter().filter(|_| !suspect.is_swap));
         }
         let vacated: HashSet<_> = changed.iter().map(|(record, _)| *record).collect();
         for (incoming, key) in unlinked.into_iter().filter(|_| !vacated.is_empty()) {

@@ -283,14 +283,23 @@ impl<'a> Engine<'a> {
         let may_have_cascaded = incoming.entity.via.is_some()
             && self.has_recent_delete(domain, key.source)
             && self.may_have_cascaded(incoming, replica)?;
-        let is_doubted = named.is_some() || may_have_cascaded || signs != ReuseSigns::default();
+        let owners = self.possible_owners(incoming)?;
+        let may_be_recycled = incoming.entity.via == Some(Via::ListAtLastId);
+        let is_doubted = named.is_some()
+            || may_have_cascaded
+            || may_be_recycled
+            || !owners.is_empty()
+            || signs != ReuseSigns::default();
         if !is_doubted && !domain.has_match_rules() {
             return Ok(None);
         }
         let Some(change) = self.change_in(incoming, key, record, index, is_doubted)? else { return Ok(None) };
 
-        let others =
-            incoming.shifted.clone().map_or_else(|| self.now_matching(incoming, key, record, &change), Ok)?;
+        let others = match &incoming.shifted {
+            Some(others) => others.clone(),
+            None if incoming.is_swap => Vec::new(),
+            None => self.now_matching(incoming, key, record, &change)?,
+        };
         let keeps_key = known.key.is_some() && incoming.row_key() == known.key;
         let is_unvouched =
             change.replaced().next().is_some() && !matches_itself(self.model, domain, record, &change);
@@ -306,6 +315,12 @@ impl<'a> Engine<'a> {
         } else if incoming.shifted.is_some() {
             "its match key has changed, and a key has passed from one row to another, as in a reloaded table"
                 .into()
+        } else if owners == [record.id] {
+            "it holds other values, and another row has much of what it held, as if its key had been edited"
+                .into()
+        } else if !owners.is_empty() {
+            let others = Vec::from_iter(owners.iter().copied().filter(|&id| id != record.id));
+            format!("it now has much of what the row of {} held", listed(&others))
         } else if has_lost_key && (changed_match_key || is_unvouched) {
             "it has lost the key that it had, and holds other values".into()
         } else if known.is_rekeyed && !keeps_key && is_unvouched {
@@ -325,10 +340,12 @@ impl<'a> Engine<'a> {
             && change.keeps_little()
         {
             "nearly all its values are others".into()
+        } else if may_be_recycled && !keeps_key && is_unvouched {
+            "its values are unlike those that it had, and its table gives the ID of a deleted last row to the next one".into()
         } else {
             return Ok(None);
         };
-        let candidates = others.into_iter().chain(named).chain([record.id]).collect();
+        let candidates = others.into_iter().chain(named).chain(owners).chain([record.id]).collect();
         let mut problem = reused(key, incoming, &[record.id], &sign).naming(sorted_set(candidates));
         if is_due_delete {
             let advice =

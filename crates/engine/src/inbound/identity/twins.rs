@@ -9,7 +9,7 @@ use super::holds_between;
 use super::is_match_key;
 use crate::{
     Cause, Engine, EngineError, EntityKey, Identity, Life, LinkOrigin, Outcome, Problem, Record, Replica,
-    Seen, Verdict, Via,
+    RowEvidence, Seen, Verdict, Via,
     inbound::{Entity, IncomingEntity, Intent, shown_text},
     matching::Search,
     references::has_pending,
@@ -110,6 +110,13 @@ impl<'a> Engine<'a> {
         }
         if waiting.is_empty() {
             return Ok(unspared);
+        }
+        // If the steward says that such a row is a new thing, the next read deletes this one after all.
+        if waiting.iter().all(|entry| entry.doubts_key()) {
+            self.change_link(incoming.domain, key, |link| {
+                link.replace_row_evidence(RowEvidence { is_missing: true, ..link.row.unwrap_or_default() })
+            })?;
+            return Ok(Some(Ok(incoming.verdict(Outcome::Ignored, None))));
         }
         // One of the waiting rows may be this record. They hold its create until a steward has said which.
         let verdict = incoming.verdict(Outcome::Unlinked, Some(record.id));

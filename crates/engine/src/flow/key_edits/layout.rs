@@ -1,0 +1,141 @@
+//! Which of a flow's fields make up its key, and what the others say about the thing that a row stands for.
+
+use crosstie_model::{
+    Field, FieldId, FieldType, Fields, RawEntity, Source, Text, Value,
+    flow::{FieldMapping, Path},
+};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::{
+    Digest,
+    flow::Mapper,
+    inbound::{as_held, is_match_key},
+    index::sorted_set,
+};
+
+/// A text of so many digits is a code, such as a barcode. A shorter one may be a quantity.
+const DIGITS_OF_A_CODE: usize = 8;
+/// Only the start of a long text gives clues.
+const MOST_WORDS: usize = 12;
+
+/// Which of the fields that a flow reads make up its key, and which are the rest.
+pub struct KeyLayout<'m> {
+    source: &'m Source,
+    pub(super) key: Vec<&'m Field>,
+    rest: Vec<&'m Field>,
+    /// The texts among the rest that the model shows to be names: by what they are called, or by a match rule.
+    pub(super) names: Vec<FieldId>,
+}
+
+pub(super) type ValuesDigest = [u8; 16];
+
+/// A word, or two words in a row, in one field.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Clue {
+    pub field: FieldId,
+    hash: u64,
+}
+
+pub(super) fn digest<'f>(fields: impl IntoIterator<Item = &'f &'f Field>, row: &Fields) -> ValuesDigest {
+    Digest::of(&Vec::from_iter(fields.into_iter().map(|field| row.value(field.id)))).0
+}
+
+impl<'m> KeyLayout<'m> {
+    /// None unless every part of the key is read into a field.
+    pub fn of(Mapper { flow, domain, source }: Mapper<'m>, parts: &[Path]) -> Option<Self> {
+        let reads = |mapping: &FieldMapping, column: &Path| {
+            let mut columns = mapping.inbound.iter().flat_map(|formula| formula.variables());
+            columns.any(|name| name == column.root())
+                || mapping.reference_parts.iter().any(|part| part.field.root() == column.root())
+        };
+        let mut layout = Self { source, key: Vec::new(), rest: Vec::new(), names: Vec::new() };
+        // The time of change moves with any edit, so it is not compared.
+        let stamp = flow.with.modified.as_ref().or(flow.with.since.as_ref().map(|since| &since.field));
+        let stamp = stamp.and_then(|stamp| stamp.as_field());
+        for mapping in flow.fields.iter().filter(|mapping| mapping.inbound.is_some()) {
+            let field = domain.field_named(&mapping.field).filter(|field| !source.ignore.contains(&field.id));
+            if parts.iter().any(|part| reads(mapping, part)) {
+                layout.key.push(field?);
+            } else if stamp.is_none_or(|stamp| !reads(mapping, stamp)) {
+                layout.rest.extend(field);
+            }
+        }
+        let is_name = |field: &&Field| is_called_a_name(&field.name) || is_match_key(domain, field.id);
+        layout.names = layout.texts().copied().filter(is_name).map(|field| field.id).collect();
+        let is_read = |part| flow.fields.iter().any(|mapping| reads(mapping, part));
+        (!layout.key.is_empty() && parts.iter().all(is_read)).then_some(layout)
+    }
+
+    /// What the row holds, as its view would have it.
+    pub(super) fn held(&self, row: &RawEntity) -> Fields {
+        let value = |field: &&Field| Some((field.id, as_held(field, self.source, row.get(&field.name)?)));
+        self.key.iter().chain(&self.rest).filter_map(value).collect()
+    }
+
+    pub(super) fn texts(&self) -> impl Iterator<Item = &&'m Field> {
+        self.rest.iter().filter(|field| matches!(field.kind, FieldType::Text { .. }))
+    }
+
+    pub(super) fn has_parent_in_key(&self) -> bool {
+        self.key.iter().any(|field| field.has_references())
+    }
+
+    /// All the row's texts together. None if it has no text that could name a thing.
+    pub(super) fn description(&self, row: &Fields) -> Option<ValuesDigest> {
+        let has_name = self.texts().any(|field| text_in(row, field.id).is_some_and(|text| could_name(text)));
+        has_name.then(|| digest(self.texts(), row))
+    }
+
+    /// Whether a linked row no longer has the description that its view has, so that it may be another thing.
+    pub fn has_new_description(&self, row: &RawEntity, view: &Fields) -> bool {
+        self.description(view).is_some_and(|before| Some(before) != self.description(&self.held(row)))
+    }
+
+    /// Sorted, each once. Pairs count too, since `Blue Mug` may be one of a kind where neither of its words is.
+    pub(super) fn clues(&self, row: &Fields) -> Vec<Clue> {
+        let mut clues = Vec::new();
+        for field in self.texts().map(|field| field.id) {
+            let (mut previous, mut count) = (None, 0);
+            crosstie_match::each_word(text_in(row, field).map_or("", Text::as_str), &mut |word| {
+                count += 1;
+                if count <= MOST_WORDS {
+                    let clue = |seed| Clue { field, hash: xxh3_64_with_seed(word.as_bytes(), seed) };
+                    clues.extend(could_name(word).then(|| clue(0)));
+                    clues.extend(previous.replace(clue(0).hash).map(clue));
+                }
+            });
+        }
+        sorted_set(clues)
+    }
+
+    /// Whether only the key differs. A row that is keyed by another parent is another thing, as the same role is when
+    /// someone else has it.
+    pub(super) fn differs_only_in_key(&self, old: &Fields, new: &Fields) -> bool {
+        self.has_same_parents(old, new)
+            && self.rest.iter().all(|field| old.value(field.id) == new.value(field.id))
+    }
+
+    /// In how many fields a row has changed to the value that `giver` held.
+    pub(super) fn values_passed(&self, giver: &Fields, (before, after): (&Fields, &Fields)) -> usize {
+        let has_passed = |id| after.value(id) != before.value(id) && after.value(id) == giver.value(id);
+        self.rest.iter().filter(|field| has_passed(field.id)).count()
+    }
+
+    pub(super) fn has_same_parents(&self, old: &Fields, new: &Fields) -> bool {
+        let mut parents = self.key.iter().filter(|field| field.has_references());
+        parents.all(|field| old.value(field.id) == new.value(field.id))
+    }
+}
+
+pub(super) fn text_in(row: &Fields, field: FieldId) -> Option<&Text> {
+    if let Value::Text(text) = row.value(field) { Some(text) } else { None }
+}
+
+fn could_name(text: &str) -> bool {
+    text.chars().any(char::is_alphabetic)
+        || text.len() >= DIGITS_OF_A_CODE && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn is_called_a_name(field: &str) -> bool {
+    ["name", "title", "label", "description", "email"].iter().any(|word| field.to_lowercase().ends_with(word))
+}

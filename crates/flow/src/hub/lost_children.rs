@@ -1,0 +1,65 @@
+//! Keeps back the rows that have lost their child rows until the read has ended, and stops the flow if they are too
+//! many. `engine::flow::lost_children` has the rule.
+
+use crosstie_engine::flow::{HeldRows, LastSeen, LostChildren, MassLoss};
+use crosstie_hub::FlowStore;
+use crosstie_model::RawEntity;
+
+use super::{
+    HubFlowRun,
+    pass_end::{Coverage, PassEnd},
+};
+use crate::job::{Job, RunError, RunResult};
+
+/// The default holds nothing back.
+#[derive(Default)]
+pub(super) struct ChildGuard<'m> {
+    counts: LostChildren<'m>,
+    held: HeldRows,
+}
+
+impl ChildGuard<'_> {
+    /// Keeps the rows that have lost children, and returns the others.
+    pub fn hold(&mut self, store: &FlowStore, mut rows: Vec<RawEntity>) -> RunResult<Vec<RawEntity>> {
+        let childless = Vec::from_iter(rows.extract_if(.., |row| self.counts.note_row(row)));
+        if childless.is_empty() {
+            return Ok(rows);
+        }
+        for (seen, row) in store.last_seen(&childless)?.into_iter().zip(childless) {
+            match seen {
+                LastSeen::Other(view) if self.counts.note_losses(&row, &view) => self.held.push(&row),
+                _ => rows.push(row),
+            }
+        }
+        Ok(rows)
+    }
+
+    /// Returns the held rows, unless they are too many to believe.
+    pub fn release(&mut self, store: &FlowStore, end: &PassEnd) -> RunResult<HeldRows> {
+        if self.held.is_empty() {
+            return Ok(HeldRows::default());
+        }
+        let unread = if end.coverage == Coverage::All {
+            0
+        } else {
+            (store.link_count()? as usize).saturating_sub(end.listing.len())
+        };
+        match self.counts.mass_loss(unread) {
+            None => Ok(std::mem::take(&mut self.held)),
+            Some(MassLoss { field, rows, out_of }) => Err(RunError::Flow(format!(
+                "{rows} of the {out_of} rows that had child rows for `{}` have none in this read, so no child row was \
+                 deleted. If they are meant to go everywhere, run `crosstie sync --allow-mass-delete`",
+                field.name
+            ))),
+        }
+    }
+}
+
+impl<'f> HubFlowRun<'f> {
+    pub(super) fn guard_children(&self, job: &Job) -> RunResult<ChildGuard<'f>> {
+        if job.sync.options.allow_mass_delete || !job.store.has_links()? {
+            return Ok(ChildGuard::default());
+        }
+        Ok(ChildGuard { counts: LostChildren::of(self.mapper), held: HeldRows::default() })
+    }
+}

@@ -1,0 +1,468 @@
+//! Keys and IDs that pass from one row to another within their own table.
+
+use crosstie_hub::{EntryAction, EntryQuery, Paging, RecordAction, view::EntryView};
+
+use proptest::prelude::*;
+
+use crate::{
+    keys::{BOTH, DATABASES, PRICES, crm},
+    support::Scene,
+};
+
+/// The same tables in both databases, each a domain with these fields. The ledger's have a `memo` of their own.
+fn twin_tables(tables: &[(&str, &str, &str)], rows: &str) -> Scene {
+    let (scene, mut domains, mut flows) = (Scene::new(), String::new(), String::new());
+    for (name, columns, domain) in tables {
+        crm(&scene, &format!("CREATE TABLE {name} ({columns})"));
+        scene.sql(&format!("CREATE TABLE {name} (memo TEXT, {columns})"));
+        domains += &format!("  {name}: {{{domain}, {BOTH}}}\n");
+        for side in ["crm", "ledger"] {
+            flows += &format!(
+                "  {side}-{name}: {{domain: {name}, with: {{connection: {side}, table: {name}, missing: delete}}}}\n"
+            );
+        }
+    }
+    crm(&scene, rows);
+    scene.deploy(&format!("{DATABASES}\ndomains:\n{domains}flows:\n{flows}"));
+    scene.sync();
+    tables.iter().for_each(|(name, ..)| scene.sql(&format!("UPDATE {name} SET memo = 'kept'")));
+    scene
+}
+
+fn priced_products(rules: &str) -> Scene {
+    twin_tables(
+        &[
+            (
+                "product",
+                "sku TEXT PRIMARY KEY, name TEXT, place INTEGER UNIQUE",
+                &format!("fields: {{sku: text, name: text, place: integer}}{rules}"),
+            ),
+            (
+                "price",
+                "list TEXT, sku TEXT REFERENCES product ON UPDATE CASCADE, amount INTEGER, PRIMARY KEY (list, sku)",
+                "fields: {list: text, sku: {type: reference, to: product, required: true}, amount: integer}",
+            ),
+        ],
+        "INSERT INTO product VALUES ('MUG', 'Mug', 1), ('CUP', 'Cup', 2);
+         INSERT INTO price VALUES ('a', 'MUG', 5), ('b', 'MUG', 5), ('a', 'CUP', 3)",
+    )
+}
+
+const PRICES_WITH_MEMOS: &str = "SELECT list, sku, amount, memo FROM price ORDER BY 1, 2";
+
+#[test]
+fn a_key_that_is_edited_in_its_own_table_goes_on_as_an_update() {
+    for rules in ["", ", match: [[sku]]", ", match: [[sku], [name]]"] {
+        let scene = priced_products(rules);
+        crm(&scene, "UPDATE product SET sku = 'MUG2' WHERE sku = 'MUG'");
+        scene.sql("UPDATE product SET name = 'Big mug' WHERE sku = 'MUG'");
+        scene.sync();
+        assert_eq!(scene.sync(), "");
+        assert_eq!(
+            scene.rows("SELECT * FROM product ORDER BY place"),
+            ["kept|MUG2|Big mug|1", "kept|CUP|Cup|2"]
+        );
+        assert_eq!(scene.rows_in("crm.db", "SELECT name FROM product WHERE sku = 'MUG2'"), ["Big mug"]);
+        assert_eq!(scene.rows(PRICES_WITH_MEMOS), ["a|CUP|3|kept", "a|MUG2|5|kept", "b|MUG2|5|kept"]);
+        assert_eq!(scene.disagreements("product"), (0, 0));
+    }
+}
+
+fn items(text: &str, rows: &str) -> Scene {
+    let columns = format!("code TEXT PRIMARY KEY, {text} TEXT, n INTEGER");
+    let fields = format!("fields: {{code: text, {text}: text, n: integer}}");
+    twin_tables(&[("item", &columns, &fields)], &format!("INSERT INTO item VALUES {rows}"))
+}
+
+/// The ID and the cause of each open entry.
+fn entries(scene: &Scene, domain: &str) -> Vec<(String, EntryView)> {
+    let listed = scene.repo.quarantine().list(domain, &EntryQuery::default(), &Paging::all()).unwrap().items;
+    let named = |entry: EntryView| {
+        (format!("{} {}", entry.entity["id"].as_str().unwrap(), entry.cause.code()), entry)
+    };
+    let mut entries = Vec::from_iter(listed.into_iter().map(named));
+    entries.sort_by(|one, other| one.0.cmp(&other.0));
+    entries
+}
+
+fn waiting(scene: &Scene, domain: &str) -> Vec<String> {
+    entries(scene, domain).into_iter().map(|(name, _)| name).collect()
+}
+
+/// Links the entry of this row to the record whose row in the ledger has the key `to`, or else gives it a new record.
+fn settle(scene: &Scene, domain: &str, id: &str, to: Option<&str>) {
+    let (_, entry) = entries(scene, domain).into_iter().find(|(_, entry)| entry.entity["id"] == id).unwrap();
+    let record = to.map(|key| scene.repo.records(domain).linked("ledger", key).unwrap().id);
+    assert!(record.iter().all(|record| entry.candidates.contains(record)), "{entry:?}");
+    scene.repo.quarantine().act(&entry.id, &record.map_or(EntryAction::Create, EntryAction::Link)).unwrap();
+}
+
+#[test]
+fn a_delete_and_a_new_row_are_not_one_row_for_agreeing_in_what_names_nothing() {
+    for (why, text, rows, new) in [
+        ("a quantity", "note", "('A', NULL, 5), ('B', NULL, 6)", "('N', NULL, 5)"),
+        ("a quantity as text", "note", "('A', '5', 5), ('B', '6', 6)", "('N', '5', 5)"),
+        (
+            "a text that another row has",
+            "name",
+            "('A', 'x', 5), ('B', 'x', 6), ('C', 'y', 1), ('D', 'z', 1), ('E', 'w', 1)",
+            "('N', 'x', 5)",
+        ),
+        (
+            "a text of a kind that rows share",
+            "note",
+            "('A', 'NO', 5), ('B', 'UK', 6), ('C', 'UK', 7)",
+            "('N', 'NO', 5)",
+        ),
+        ("a text that may be a status, and no more", "note", "('A', 'x', 5), ('B', 'y', 6)", "('N', 'x', 4)"),
+        (
+            "a word that other names have",
+            "name",
+            "('A', 'Item 1', 5), ('B', 'Item 2', 6)",
+            "('N', 'Item 9', 5)",
+        ),
+        ("a small part of a name", "name", "('A', 'Ada Lee', 5), ('B', 'Bo King', 6)", "('N', 'Cy Lee', 5)"),
+    ] {
+        let scene = items(text, rows);
+        crm(&scene, &format!("DELETE FROM item WHERE code = 'A'; INSERT INTO item VALUES {new}"));
+        scene.sync();
+        assert_eq!(scene.rows("SELECT code, memo FROM item WHERE code IN ('A', 'N')"), ["N|"], "{why}");
+    }
+}
+
+#[test]
+fn a_new_row_that_is_much_like_a_gone_one_waits_for_a_steward_and_nothing_is_deleted() {
+    let eight = (1..8).map(|n| format!(", ('K{n}', 'Thing {n}', 1)")).collect::<String>();
+    for (why, text, rows, new) in [
+        ("the name was edited too", "name", "('A', 'Mug', 5), ('B', 'Cup', 6)".into(), "('N', 'Mug 2', 5)"),
+        ("another value differs", "name", "('A', 'Mug', 5), ('B', 'Cup', 6)".into(), "('N', 'Mug', 4)"),
+        (
+            "the text may be a status",
+            "note",
+            "('A', 'free', 5), ('B', 'taken', 6)".into(),
+            "('N', 'free', 5)",
+        ),
+        (
+            "the rows show that the text is a name",
+            "note",
+            format!("('A', 'Blue mug', 5){eight}"),
+            "('N', 'Blue mug XL', 7)",
+        ),
+    ] {
+        for (same_as, expected) in [(Some("A"), "N|kept"), (None, "N|")] {
+            let scene = items(text, &rows);
+            crm(&scene, &format!("DELETE FROM item WHERE code = 'A'; INSERT INTO item VALUES {new}"));
+            for _ in 0..2 {
+                scene.sync();
+                assert_eq!(waiting(&scene, "item"), ["N unknown_origin"], "{why}");
+                assert_eq!(
+                    scene.rows("SELECT code, memo FROM item WHERE code IN ('A', 'N')"),
+                    ["A|kept"],
+                    "{why}"
+                );
+            }
+            settle(&scene, "item", "N", same_as);
+            scene.sync();
+            assert_eq!(scene.sync(), "", "{why}");
+            assert_eq!(
+                scene.rows("SELECT code, memo FROM item WHERE code IN ('A', 'N')"),
+                [expected],
+                "{why}"
+            );
+            let all = format!("SELECT code, {text}, n FROM item ORDER BY 1");
+            assert_eq!(scene.rows(&all), scene.rows_in("crm.db", &all), "{why}");
+            assert_eq!(scene.disagreements("item"), (0, 0), "{why}");
+        }
+    }
+}
+
+#[test]
+fn each_of_two_new_rows_that_equal_a_gone_one_waits() {
+    let scene = items("name", "('A', 'x', 5), ('B', 'y', 6)");
+    crm(&scene, "DELETE FROM item WHERE code = 'A'; INSERT INTO item VALUES ('N', 'x', 5), ('O', 'x', 5)");
+    scene.sync();
+    assert_eq!(waiting(&scene, "item"), ["N unknown_origin", "O unknown_origin"]);
+    settle(&scene, "item", "O", Some("A"));
+    settle(&scene, "item", "N", None);
+    scene.sync();
+    assert_eq!(scene.rows("SELECT code, memo FROM item ORDER BY 1"), ["B|kept", "N|", "O|kept"]);
+}
+
+#[test]
+fn the_delete_goes_on_if_the_row_in_doubt_is_deleted_too() {
+    let scene = items("name", "('A', 'Mug', 5), ('B', 'Cup', 6)");
+    crm(&scene, "UPDATE item SET code = 'N', name = 'Mug 2' WHERE code = 'A'");
+    scene.sync();
+    crm(&scene, "DELETE FROM item WHERE code = 'N'");
+    scene.sync();
+    assert_eq!(scene.rows("SELECT code FROM item"), ["B"]);
+    assert_eq!(waiting(&scene, "item"), [""; 0]);
+}
+
+#[test]
+fn children_and_other_systems_edits_wait_with_a_row_in_doubt_and_then_follow_it() {
+    for rules in ["", ", match: [[sku]]"] {
+        let scene = priced_products(rules);
+        crm(&scene, "UPDATE product SET sku = 'MUG2', name = 'Mug 2' WHERE sku = 'MUG'");
+        scene.sql("UPDATE product SET place = 9 WHERE sku = 'MUG'");
+        (0..3).for_each(|_| drop(scene.sync()));
+        assert_eq!(scene.rows(PRICES_WITH_MEMOS), ["a|CUP|3|kept", "a|MUG|5|kept", "b|MUG|5|kept"]);
+        settle(&scene, "product", "MUG2", Some("MUG"));
+        scene.sync();
+        assert_eq!(scene.sync(), "");
+        assert_eq!(scene.rows(PRICES_WITH_MEMOS), ["a|CUP|3|kept", "a|MUG2|5|kept", "b|MUG2|5|kept"]);
+        assert_eq!(scene.rows("SELECT * FROM product WHERE sku <> 'CUP'"), ["kept|MUG2|Mug 2|9"]);
+        assert_eq!(scene.rows_in("crm.db", "SELECT place FROM product WHERE sku = 'MUG2'"), ["9"]);
+    }
+}
+
+#[test]
+fn a_key_that_passes_to_a_new_thing_does_not_give_it_what_the_old_thing_had() {
+    for rules in ["", ", match: [[sku]]", ", match: [[sku, name]]"] {
+        let scene = priced_products(rules);
+        crm(
+            &scene,
+            "UPDATE product SET sku = 'OLD' WHERE sku = 'MUG'; INSERT INTO product VALUES ('MUG', 'Pen', 3)",
+        );
+        for _ in 0..3 {
+            scene.sync();
+            assert_eq!(waiting(&scene, "product"), ["MUG id_reused", "OLD unknown_origin"], "{rules}");
+            assert_eq!(
+                scene.rows("SELECT * FROM product ORDER BY place"),
+                ["kept|MUG|Mug|1", "kept|CUP|Cup|2"]
+            );
+            assert_eq!(scene.rows(PRICES_WITH_MEMOS), ["a|CUP|3|kept", "a|MUG|5|kept", "b|MUG|5|kept"]);
+        }
+        settle(&scene, "product", "OLD", Some("MUG"));
+        settle(&scene, "product", "MUG", None);
+        scene.sync();
+        assert_eq!(scene.sync(), "");
+        let products = ["kept|OLD|Mug|1", "kept|CUP|Cup|2", "|MUG|Pen|3"];
+        assert_eq!(scene.rows("SELECT * FROM product ORDER BY place"), products, "{rules}");
+        assert_eq!(scene.rows(PRICES_WITH_MEMOS), ["a|CUP|3|kept", "a|OLD|5|kept", "b|OLD|5|kept"]);
+        assert_eq!(scene.rows(PRICES), scene.rows_in("crm.db", PRICES));
+    }
+}
+
+#[test]
+fn a_row_that_was_only_renamed_and_copied_keeps_its_record_when_a_steward_says_so() {
+    let scene = items("name", "('A', 'Mug', 5), ('B', 'Cup', 6)");
+    crm(&scene, "UPDATE item SET name = 'Beaker' WHERE code = 'A'; INSERT INTO item VALUES ('N', 'Mug', 5)");
+    scene.sync();
+    settle(&scene, "item", "A", Some("A"));
+    settle(&scene, "item", "N", None);
+    scene.sync();
+    assert_eq!(
+        scene.rows("SELECT code, name, memo FROM item ORDER BY 1"),
+        ["A|Beaker|kept", "B|Cup|kept", "N|Mug|"]
+    );
+}
+
+#[test]
+fn a_row_that_takes_the_key_of_a_deleted_one_is_no_edit_of_that() {
+    let scene = items("name", "('A', 'Mug', 5), ('B', 'Cup', 6), ('C', 'Pen', 7)");
+    scene.sql("UPDATE item SET memo = name");
+    crm(&scene, "DELETE FROM item WHERE code = 'A'; UPDATE item SET code = 'A' WHERE code = 'B'");
+    scene.sync();
+    assert_eq!(waiting(&scene, "item"), ["A id_reused"]);
+    assert_eq!(scene.rows("SELECT code, memo FROM item ORDER BY 1"), ["A|Mug", "B|Cup", "C|Pen"]);
+    let mug = scene.repo.records("item").linked("ledger", "A").unwrap().id;
+    settle(&scene, "item", "A", Some("B"));
+    scene.repo.stewardship("item").act(&mug, &RecordAction::EndDate, None).unwrap();
+    scene.sync();
+    assert_eq!(scene.sync(), "");
+    assert_eq!(scene.rows("SELECT code, name, memo FROM item ORDER BY 1"), ["A|Cup|Cup", "C|Pen|Pen"]);
+}
+
+#[test]
+fn rows_that_trade_their_names_or_share_a_part_of_one_have_only_been_edited() {
+    let scene = items("name", "('A', 'Mug', 5), ('B', 'Cup', 6), ('C', 'Pen', 7)");
+    crm(
+        &scene,
+        "UPDATE item SET name = CASE code WHEN 'A' THEN 'Cup' WHEN 'B' THEN 'Mug' ELSE 'Blue pen' END;
+         INSERT INTO item VALUES ('N', 'Red pen', 7)",
+    );
+    assert_eq!(scene.sync(), "ledger-item: 1 created, 3 updated");
+}
+
+#[test]
+fn an_incremental_read_and_a_flow_with_merges_follow_an_edited_key_too() {
+    for with in ["since: {field: changed}", "merged_into: survivor"] {
+        let scene = Scene::new();
+        crm(
+            &scene,
+            "CREATE TABLE item (code TEXT PRIMARY KEY, name TEXT, changed TEXT, survivor TEXT);
+             INSERT INTO item (code, name, changed) VALUES ('A', 'Mug', '2020-01-01T00:00:00Z'),
+                ('B', 'Cup', '2020-01-01T00:00:00Z'), ('C', 'Pen', '2020-01-01T00:00:00Z'), ('D', 'Cap', '2020-02-01T00:00:00Z')",
+        );
+        scene.sql("CREATE TABLE item (code TEXT PRIMARY KEY, name TEXT, memo TEXT)");
+        scene.deploy(&format!(
+            "{DATABASES}
+domains: {{item: {{fields: {{code: text, name: text}}, {BOTH}}}}}
+flows:
+  crm: {{domain: item, with: {{connection: crm, table: item, missing: delete, {with}}}}}
+  ledger: {{domain: item, with: {{connection: ledger, table: item, missing: delete}}}}"
+        ));
+        scene.sync();
+        scene.sql("UPDATE item SET memo = name");
+        crm(
+            &scene,
+            "UPDATE item SET code = 'A2', changed = '2020-03-01T00:00:00Z' WHERE code = 'A';
+             UPDATE item SET code = 'B2', name = 'Big cup', changed = '2020-03-01T00:00:00Z' WHERE code = 'B';
+             INSERT INTO item (code, name, changed) VALUES ('C2', 'Pen', '2020-03-01T00:00:00Z')",
+        );
+        scene.sync();
+        assert_eq!(waiting(&scene, "item"), ["B2 unknown_origin"], "{with}");
+        settle(&scene, "item", "B2", Some("B"));
+        scene.sync();
+        let expected = ["A2|Mug", "B2|Cup", "C|Pen", "C2|", "D|Cap"];
+        assert_eq!(scene.rows("SELECT code, memo FROM item ORDER BY 1"), expected, "{with}");
+        scene.wait_minutes(2 * 24 * 60);
+        assert_eq!(scene.sync(), "", "{with}");
+    }
+}
+
+#[test]
+fn a_table_that_reuses_its_last_id_does_not_turn_one_thing_into_another() {
+    let replace =
+        "DELETE FROM person WHERE id = 2; INSERT INTO person (email, name) VALUES ('cy@x.io', 'Cy')";
+    let rename = "UPDATE person SET email = 'king@x.io', name = 'Bo King' WHERE id = 2";
+    let rewrite = "UPDATE person SET email = 'cy@x.io', name = 'Cy' WHERE id = 2";
+    for rules in ["", ", match: [[email]]"] {
+        for (id, edit, name) in
+            [("", replace, "Bo"), ("", rename, "Bo King"), ("AUTOINCREMENT", rewrite, "Cy")]
+        {
+            let scene = twin_tables(
+                &[(
+                    "person",
+                    &format!("id INTEGER PRIMARY KEY {id}, email TEXT, name TEXT"),
+                    &format!("fields: {{email: text, name: text}}{rules}"),
+                )],
+                "INSERT INTO person (email, name) VALUES ('ada@x.io', 'Ada'), ('bo@x.io', 'Bo')",
+            );
+            crm(&scene, edit);
+            scene.sync();
+            assert_eq!(
+                scene.rows("SELECT name, memo FROM person WHERE id > 1"),
+                [format!("{name}|kept")],
+                "{edit}"
+            );
+            assert_eq!(waiting(&scene, "person"), Vec::from_iter((edit == replace).then_some("2 id_reused")));
+        }
+    }
+}
+
+#[test]
+fn rows_that_trade_a_match_key_and_keep_the_rest_have_only_been_edited() {
+    let people = (3..1500).map(|n| format!(", ({n}, 'p{n}@x', 'P {n}')")).collect::<String>();
+    for other in [2, 1499] {
+        let scene = twin_tables(
+            &[(
+                "person",
+                "id INTEGER PRIMARY KEY AUTOINCREMENT, email TEXT UNIQUE, name TEXT",
+                "fields: {email: text, name: text}, match: [[email]]",
+            )],
+            &format!("INSERT INTO person VALUES (1, 'p1@x', 'P 1'), (2, 'p2@x', 'P 2'){people}"),
+        );
+        crm(
+            &scene,
+            &format!(
+                "UPDATE person SET email = NULL WHERE id = 1; UPDATE person SET email = 'p1@x' WHERE id = {other};
+                 UPDATE person SET email = 'p{other}@x' WHERE id = 1"
+            ),
+        );
+        assert_eq!(scene.sync(), "ledger-person: 2 updated");
+        assert_eq!(scene.rows("SELECT name FROM person WHERE email = 'p1@x'"), [format!("P {other}")]);
+        assert_eq!(scene.sync(), "");
+    }
+}
+
+fn sync_each(scene: &Scene, flows: &[&str]) {
+    flows.iter().for_each(|flow| drop(scene.sync_with(&[flow], Default::default())));
+}
+
+#[test]
+fn children_that_moved_with_a_parents_key_wait_until_the_parents_flow_has_been_read() {
+    for edit in ["", "UPDATE price SET amount = 6 WHERE list = 'b'"] {
+        let scene = priced_products("");
+        crm(&scene, "UPDATE product SET sku = 'MUG2' WHERE sku = 'MUG'");
+        scene.sql(edit);
+        sync_each(&scene, &["crm-price", "ledger-price", "crm-price", "ledger-price"]);
+        assert_eq!(scene.rows("SELECT sku FROM price ORDER BY 1"), ["CUP", "MUG", "MUG"], "{edit}");
+        sync_each(&scene, &["crm-product", "ledger-product", "crm-price", "ledger-price"]);
+        assert_eq!(scene.sync(), "");
+        let last = format!("b|MUG2|{}|kept", if edit.is_empty() { 5 } else { 6 });
+        assert_eq!(scene.rows(PRICES_WITH_MEMOS), ["a|CUP|3|kept", "a|MUG2|5|kept", &last]);
+        assert_eq!(scene.rows(PRICES), scene.rows_in("crm.db", PRICES));
+    }
+}
+
+#[test]
+fn a_waiting_child_is_deleted_once_the_parents_flow_shows_no_edited_key() {
+    for parent in ["INSERT INTO product VALUES ('PEN', 'Pen', 3)", ""] {
+        let scene = priced_products("");
+        let edit = "UPDATE price SET sku = 'PEN' WHERE list = 'b'";
+        scene.sql_in("crm.db", &format!("PRAGMA foreign_keys = OFF; {edit}; {parent}"));
+        sync_each(&scene, &["crm-price", "ledger-price"]);
+        assert_eq!(scene.rows("SELECT sku FROM price WHERE list = 'b'"), ["MUG"]);
+        scene.sync();
+        let expected = Vec::from_iter((!parent.is_empty()).then_some("PEN|"));
+        assert_eq!(scene.rows("SELECT sku, memo FROM price WHERE list = 'b'"), expected);
+    }
+}
+
+/// Each thing has a word of its own in its name, which its row in the ledger has as its memo. Users move keys among the
+/// things, and a steward who knows the truth settles whatever waits.
+#[test]
+fn what_only_the_ledger_has_stays_with_its_thing_however_keys_are_passed_around() {
+    const WORDS: [&str; 8] = ["mug", "cup", "pen", "cap", "hat", "jar", "box", "tin"];
+    crosstie_testkit::for_all(60, prop::collection::vec((0..5_u8, 0..8_usize, 0..6_u8), 1..8), |steps| {
+        let scene = items("name", "('K0', 'mug', 0), ('K1', 'cup', 1), ('K2', 'pen', 2), ('K3', 'cap', 3)");
+        scene.sql("UPDATE item SET memo = name");
+        let record =
+            |thing: usize| scene.repo.records("item").linked("ledger", &format!("K{thing}")).unwrap().id;
+        let records = [0, 1, 2, 3].map(record);
+        for (op, thing, key) in steps {
+            let (word, own) = (WORDS[thing], format!("name LIKE '{}%'", WORDS[thing]));
+            let step = match op {
+                0 if thing > 3 => format!(
+                    "INSERT OR IGNORE INTO item SELECT 'K{key}', '{word}', {thing} WHERE NOT EXISTS (SELECT 1 FROM item WHERE {own})"
+                ),
+                // The first thing stays, since a read of an empty table stops its flow.
+                1 if thing > 0 => format!("DELETE FROM item WHERE {own}"),
+                2 => format!(
+                    "UPDATE item SET name = '{word} xl' WHERE {own} AND code NOT IN ('K0', 'K1', 'K2', 'K3')"
+                ),
+                _ => format!("UPDATE OR IGNORE item SET code = 'K{key}' WHERE {own}"),
+            };
+            crm(&scene, &step);
+        }
+        let holder =
+            |key: &str| scene.rows_in("crm.db", &format!("SELECT n FROM item WHERE code = '{key}'")).concat();
+        let is_there = |thing: usize| {
+            !scene.rows_in("crm.db", &format!("SELECT 1 FROM item WHERE n = {thing}")).is_empty()
+        };
+        // Nothing tells an edit from a new thing under the key of a deleted one.
+        if (0..4).any(|thing| !is_there(thing) && holder(&format!("K{thing}")).as_str() > "3") {
+            return;
+        }
+        scene.sync();
+        for (_, entry) in entries(&scene, "item") {
+            let thing: usize = holder(entry.entity["id"].as_str().unwrap()).parse().unwrap();
+            let action = records.get(thing).cloned().map_or(EntryAction::Create, EntryAction::Link);
+            scene.repo.quarantine().act(&entry.id, &action).unwrap();
+        }
+        for record in (0..4).filter(|&thing| !is_there(thing)).map(|thing| &records[thing]) {
+            if !scene.repo.records("item").get(record, None).unwrap().end_dated {
+                scene.repo.stewardship("item").act(record, &RecordAction::EndDate, None).unwrap();
+            }
+        }
+        scene.sync();
+        assert_eq!((scene.sync(), waiting(&scene, "item")), (String::new(), vec![]));
+        let expected = "SELECT code, name, iif(n < 4, substr(name, 1, 3), NULL) FROM item ORDER BY 1";
+        assert_eq!(
+            scene.rows("SELECT code, name, memo FROM item ORDER BY 1"),
+            scene.rows_in("crm.db", expected)
+        );
+    });
+}
