@@ -96,7 +96,10 @@ impl SyncRun<'_> {
                 break;
             }
         }
-        step_each(&mut jobs, hub_flows.iter_mut(), |flow, job| flow.report_waits(job).map(|()| false));
+        step_each(&mut jobs, hub_flows.iter_mut(), |flow, job| {
+            flow.report_waits(job)?;
+            flow.warn_of_waiting_lists(job).map(|()| false)
+        });
         let mut made_progress = step_each(&mut jobs, direct_flows.iter_mut(), |flow, job| {
             flow.start(job).and_then(|()| flow.advance(job))
         });

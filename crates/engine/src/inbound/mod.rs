@@ -37,7 +37,7 @@ use entity::{Admission, Intent};
 pub(crate) use entity::{MAX_SHOWN_CHARACTERS, as_held, invalid_field, is_directive, shown_text};
 pub(crate) use entry_cycles::EntryCycles;
 pub use identity::HeldBack;
-pub(crate) use identity::{is_match_key, note_remaining_copies, whole_row_key};
+pub(crate) use identity::{compares, note_remaining_copies, whole_row_key};
 pub use match_preview::{MatchHit, MatchPreview};
 pub(crate) use repeated_ids::repeated_row_key;
 pub use scored::score_against;

@@ -28,6 +28,7 @@ mod read_back;
 mod unconfirmed;
 mod unreadable;
 mod waiting_creates;
+mod waiting_lists;
 
 use std::collections::HashSet;
 

@@ -418,6 +418,19 @@ fn a_list_of_references_is_a_join_table_that_both_sides_edit() {
 }
 
 #[test]
+fn a_run_says_that_a_list_waits_for_a_reference_that_leads_nowhere() {
+    let mut scene = Scene::new();
+    let erp = Erp::in_sqlite(&mut scene);
+    posts_with_labels(&scene, &erp, "");
+    let warnings = || format!("{:?}", scene.sync_with(&[], Default::default()));
+    scene.sql("PRAGMA foreign_keys = OFF; INSERT INTO post_label VALUES (7, 8), (7, 99)");
+    assert_says(&warnings(), &["`labels` of record", "none of their items are written"]);
+    scene.sql("DELETE FROM post_label WHERE label_id = 99");
+    assert!(!warnings().contains("`labels` of record"));
+    assert_eq!(erp.rows(LABELS), ["news", "old", "sale"]);
+}
+
+#[test]
 fn a_row_that_refers_to_an_archived_record_stays_when_its_neighbour_is_written() {
     let mut scene = Scene::new();
     let erp = Erp::in_sqlite(&mut scene);

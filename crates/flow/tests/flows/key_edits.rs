@@ -70,7 +70,7 @@ fn a_key_that_is_edited_in_its_own_table_goes_on_as_an_update() {
 
 fn items(text: &str, rows: &str) -> Scene {
     let columns = format!("code TEXT PRIMARY KEY, {text} TEXT, n INTEGER");
-    let fields = format!("fields: {{code: text, {text}: text, n: integer}}");
+    let fields = format!("fields: {{code: text, {text}: text, n: integer}}, match: [[code, {text}]]");
     twin_tables(&[("item", &columns, &fields)], &format!("INSERT INTO item VALUES {rows}"))
 }
 

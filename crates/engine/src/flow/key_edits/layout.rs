@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::{
     Digest,
     flow::Mapper,
-    inbound::{as_held, is_match_key},
+    inbound::{as_held, compares},
     index::sorted_set,
 };
 
@@ -60,7 +60,13 @@ impl<'m> KeyLayout<'m> {
                 layout.rest.extend(field);
             }
         }
-        let is_name = |field: &&Field| is_called_a_name(&field.name) || is_match_key(domain, field.id);
+        // A rule that compares the key may have any other field beside it, only to tell two things under one key apart.
+        let conditions = domain.rules.iter().map(|rule| &rule.condition);
+        let rules =
+            Vec::from_iter(conditions.filter(|rule| layout.key.iter().all(|part| !compares(rule, part.id))));
+        let is_name = |field: &&Field| {
+            is_called_a_name(&field.name) || rules.iter().any(|rule| compares(rule, field.id))
+        };
         layout.names = layout.texts().copied().filter(is_name).map(|field| field.id).collect();
         let is_read = |part| flow.fields.iter().any(|mapping| reads(mapping, part));
         (!layout.key.is_empty() && parts.iter().all(is_read)).then_some(layout)

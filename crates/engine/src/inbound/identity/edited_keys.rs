@@ -5,7 +5,7 @@ use crosstie_model::{RawEntity, RecordId};
 
 use crate::{
     Cause, Engine, EngineError, EntityKey, Entry, Problem, Record,
-    inbound::{IncomingEntity, find::listed},
+    inbound::{IncomingEntity, find::listed, shown_text},
     index::sorted_set,
 };
 
@@ -42,14 +42,17 @@ impl Engine<'_> {
         incoming: &IncomingEntity,
     ) -> Result<Option<Problem>, EngineError> {
         let owners = self.possible_owners(incoming)?;
-        Ok((!owners.is_empty()).then(|| {
-            let message = format!(
-                "It may be the row of {} under another key, since it has much of what that row held. If its key was \
-                 edited, link it to that record. If it is a new thing, create a record for it.",
-                listed(&owners)
-            );
-            Problem::new(Cause::UnknownOrigin, message).naming(owners)
-        }))
+        let Some(&first) = owners.first() else { return Ok(None) };
+        let (record, source) = (self.set.record(first)?, incoming.source.id);
+        let former = record.former_links.iter().rev().filter(|(of, _)| *of == source).map(|(_, id)| id);
+        let old_key = record.links_of(source).map(|link| &link.identity.id).chain(former).next();
+        let message = format!(
+            "It has much of what the row {} held, so it may be {} under another key. If its key was edited, link it \
+             to that record. If it is a new thing, create a record for it.",
+            shown_text(old_key.map_or("", |id| id.as_str())),
+            listed(&owners)
+        );
+        Ok(Some(Problem::new(Cause::UnknownOrigin, message).naming(owners)))
     }
 
     /// A steward has linked such a row to a record whose own row is missing. That is an edit of the key, so the link

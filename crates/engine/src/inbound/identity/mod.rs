@@ -157,16 +157,17 @@ fn lacks_match_keys(domain: &Domain, values: &Fields) -> bool {
 }
 
 /// Whether a written match rule compares this field.
-pub(crate) fn is_match_key(domain: &Domain, wanted: FieldId) -> bool {
-    fn compares(condition: &Condition, wanted: FieldId) -> bool {
-        match condition {
-            Condition::Same { field, .. } | Condition::Similar { field, .. } => field.field == wanted,
-            Condition::All(parts) | Condition::Any(parts) => parts.iter().any(|part| compares(part, wanted)),
-            Condition::Not(part) => compares(part, wanted),
-            Condition::Equals { .. } => false,
-        }
-    }
+fn is_match_key(domain: &Domain, wanted: FieldId) -> bool {
     domain.rules.iter().any(|rule| compares(&rule.condition, wanted))
+}
+
+pub(crate) fn compares(condition: &Condition, wanted: FieldId) -> bool {
+    match condition {
+        Condition::Same { field, .. } | Condition::Similar { field, .. } => field.field == wanted,
+        Condition::All(parts) | Condition::Any(parts) => parts.iter().any(|part| compares(part, wanted)),
+        Condition::Not(part) => compares(part, wanted),
+        Condition::Equals { .. } => false,
+    }
 }
 
 fn holds_between(model: &Model, condition: &Condition, entity: &Fields, other: &dyn Values) -> bool {
