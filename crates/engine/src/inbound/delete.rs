@@ -182,6 +182,11 @@ impl<'a> Engine<'a> {
     ) -> Result<(), EngineError> {
         let delivery = self.set.ledger(key.domain).creates_in_flight(key.source);
         let earlier = self.set.tombstone(key)?.unwrap_or_default();
+        let is_merge_inferred = if merged_into.is_some() {
+            incoming.entity.merged_into.is_none()
+        } else {
+            earlier.is_merge_inferred
+        };
         let (at, merged_into) =
             (incoming.entity.at.max(earlier.at), merged_into.or(earlier.merged_into.clone()));
         if at.is_some()
@@ -193,7 +198,7 @@ impl<'a> Engine<'a> {
                 Some(_) => self.wake_awaiting(incoming.domain, key.hashed()),
                 None => self.wake_referrers(incoming.domain, Space::Pending, key.hashed()),
             }
-            let mut tombstone = Tombstone { at, delivery, merged_into, ..earlier.clone() };
+            let mut tombstone = Tombstone { at, delivery, merged_into, is_merge_inferred, ..earlier.clone() };
             if !incoming.is_polled || tombstone != earlier || earlier.transaction.is_none() {
                 tombstone.transaction = Some(incoming.transaction());
                 self.set.put_tombstone(key, Some(tombstone))?;
@@ -217,7 +222,7 @@ impl<'a> Engine<'a> {
         let (transaction, at) = (link.last, link.clock.deleted);
         self.set.put_tombstone(
             &key,
-            Some(Tombstone { transaction, at, delivery: None, merged_into: None, copy_of: Some(id) }),
+            Some(Tombstone { transaction, at, copy_of: Some(id), ..Tombstone::default() }),
         )?;
         self.wake_awaiting(domain, key.hashed());
         // Only an entry from before the delete is closed. A later one may be the entity that has come back.

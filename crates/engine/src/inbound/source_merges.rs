@@ -39,11 +39,19 @@ impl<'a> Engine<'a> {
         // A was merged into B, and B was then deleted. If B's delete was read first, it handed the link back to A.
         // This message then ends A's record.
         if successor.key == key.key
-            && incoming.entity.at.is_some()
-            && self.set.tombstone(&incoming.key_of(named))?.is_some_and(|gone| gone.at > incoming.entity.at)
+            && let Some(gone) = self.set.tombstone(&incoming.key_of(named))?
             && let Some((record, index)) = self.linked(key)?
         {
-            return self.delete(incoming, key, Record::clone(&record), index, true).map(Ok);
+            let is_gone = gone.is_merge_inferred
+                && incoming.entity.via.is_none()
+                && self.open_entry(&incoming.key_of(named))?.is_none();
+            if incoming.entity.at.is_some() && gone.at > incoming.entity.at
+                || is_gone && incoming.decision.is_approved
+            {
+                return self.delete(incoming, key, Record::clone(&record), index, true).map(Ok);
+            } else if is_gone {
+                return Ok(Err(deleted_successor(incoming, named, record.id)));
+            }
         }
         if successor.key == key.key || self.successor_of(key)?.is_some_and(|known| known.key == successor.key)
         {

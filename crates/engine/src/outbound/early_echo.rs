@@ -141,10 +141,13 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Whether the twin once had this value. Its present one is then a later edit, by someone who saw that.
+    /// Whether the twin once had this value, or a tidied form of it. Its present one is then a later edit, by someone who saw that.
     fn has_shown(&mut self, twin: &Record, field: &Field, value: &Value) -> Result<bool, EngineError> {
         for version in self.set.stored_versions(twin.id)? {
-            if same_items(field, &self.repoint(field, version.fields.value(field.id))?, value) {
+            let shown = self.repoint(field, version.fields.value(field.id))?;
+            if same_items(field, &shown, value)
+                || classify_echo(field, value, &[], &shown) == EchoKind::Tidied
+            {
                 return Ok(!value.is_empty());
             }
         }

@@ -22,4 +22,8 @@ pub struct Tombstone {
     /// The record that was restored under another ID of this source's. The old ID still stands for it.
     #[n(4)]
     pub copy_of: Option<RecordId>,
+    /// Its source only deleted it. It was the hub that took `merged_into` for the same thing under a new ID.
+    #[n(5)]
+    #[cbor(default)]
+    pub is_merge_inferred: bool,
 }
