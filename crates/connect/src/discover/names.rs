@@ -134,6 +134,13 @@ pub(super) fn is_name(column: &str) -> bool {
     name.ends_with("name") || name == "title"
 }
 
+/// Whether the name is of a column that sorts rows into a few classes, for which each system has its own codes.
+pub(super) fn is_classification(column: &str) -> bool {
+    const WORDS: [&str; 10] =
+        ["status", "state", "stage", "type", "kind", "class", "tier", "level", "priority", "gender"];
+    words(column).last().is_some_and(|last| WORDS.contains(&last.as_str()))
+}
+
 /// Whether the name is of a code or a number by which people know one thing.
 pub(super) fn is_identifier(column: &str) -> bool {
     let own = words(column);

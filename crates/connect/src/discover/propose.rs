@@ -8,18 +8,18 @@ use super::{
     flows::flow,
     groups::Group,
     linking::Rows,
-    names::{UniqueNames, domain_name, field_name, is_secret},
+    names::{UniqueNames, domain_name, field_name, is_classification, is_secret},
     proposal::{Condition, Domain, Field, FieldKind, LeftOut, Need, Proposal, Rule, Scalar},
     references::{Layout, Target},
     rules::{self, Evidence, FoundRule, Role, Unmatchable},
+    sample::Values,
     schema::{Origin, Schema, Triggered},
     types::unify,
 };
 
 /// If this many matched rows all differ in a column, its two sides are taken to mean different things.
 const PAIRS_BEYOND_CHANCE: usize = 10;
-/// Fewer are enough if no value is on both sides. One is, if the values also look like two systems' codes, as `new` and
-/// `old` do against 1 and 2.
+/// Fewer are enough if no value is on both sides.
 const PAIRS_WITH_NO_SHARED_VALUE: usize = 3;
 
 pub(super) fn propose(schemas: &[Schema], groups: &[Group], mut left_out: Vec<LeftOut>) -> Proposal {
@@ -329,8 +329,32 @@ impl<'d> Draft<'d> {
         if self.fields[at].pairing.is_by_values && agreeing * 2 <= compared {
             return Some("they share values, but no matched rows show that they mean the same");
         }
+        if evidence.must_link && self.holds_own_codes(at, rows, compared) {
+            return Some(
+                "each database has codes of its own in it. Add the field by hand, and map them with `values`",
+            );
+        }
         self.is_unlike(at, rows, evidence)
             .then_some("the same rows hold other values in each database, and a sync would overwrite one's")
+    }
+
+    /// Whether the columns share no value and look like two systems' codes, as `new` and `old` do against 1 and 2.
+    /// `compared` is the number of matched rows that have a value on both sides.
+    fn holds_own_codes(&self, at: usize, rows: &Rows, compared: usize) -> bool {
+        let field = &self.fields[at];
+        let sides = Vec::from_iter(self.sides(&field.pairing));
+        let values = || sides.iter().map(|side| side.sampled().1);
+        let is_numbers_and_words =
+            values().any(|own| own.all(|own| own.numbers)) && values().any(|own| own.numbers == 0);
+        let is_evident = match sides.iter().any(|side| is_classification(&side.column().name)) {
+            true => compared > 0 || is_numbers_and_words,
+            false => compared >= PAIRS_WITH_NO_SHARED_VALUE && values().all(Values::are_codes),
+        };
+        is_evident
+            && matches!(field.kind, FieldKind::Plain(Scalar::Text) | FieldKind::Enum(_))
+            && values().all(|own| own.filled > 0)
+            && !sides.iter().any(|side| side.is_in_id(self.gatherer.layout))
+            && !rows.overlaps(at)
     }
 
     fn is_unlike(&self, at: usize, rows: &Rows, evidence: &Evidence) -> bool {
@@ -361,18 +385,9 @@ impl<'d> Draft<'d> {
             let fewest = match evidence.roles[at] {
                 Role::Stamp => 1,
                 _ if rows.overlaps(at) => PAIRS_BEYOND_CHANCE,
-                _ if any(&|side| side.sampled().1.all(|values| values.numbers))
-                    && any(&|side| side.sampled().1.numbers == 0) =>
-                {
-                    1
-                }
-                _ if !any(&|side| !side.sampled().1.are_codes()) => 1,
                 _ => PAIRS_WITH_NO_SHARED_VALUE,
             };
-            // Names may be spelt in two ways throughout, and a new row cannot do without one.
-            let is_needed = any(&|side| side.column().is_required())
-                && (evidence.names.contains(&at) || evidence.roles[at] == Role::Stamp);
-            is_comparable && agreeing == 0 && compared >= fewest && !is_needed
+            is_comparable && agreeing == 0 && compared >= fewest && !any(&|side| side.column().is_required())
         }
     }
 

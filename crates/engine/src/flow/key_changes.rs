@@ -4,11 +4,11 @@
 //! and has `a|2`, which looks like a delete and a new row. So before a read, the flow asks for the rows under both IDs.
 //! The same goes for a row whose key has its parent's key as a part, and which the database has changed along with it.
 
-use crosstie_model::{Domain, Fields, RawEntity, RecordId, Reference, Source, Text};
+use crosstie_model::{Domain, Fields, RawEntity, RecordId, Reference, Source, Text, Value};
 use foldhash::{HashMap, HashSet};
 
 use crate::{
-    Delivery, Engine, EngineError, Identity, Op, Record, Replica, SourceEntity, Tombstone,
+    Delivery, Engine, EngineError, EntityKey, Identity, Op, Record, Replica, SourceEntity, Tombstone,
     inbound::as_held,
     references::{IdScheme, map_references, targets_in, targets_of},
 };
@@ -50,7 +50,8 @@ impl PendingWrite {
     /// Judges the row under the old ID, where there is one under the new ID too. A user may have added the old key
     /// again, or two rows may have traded their keys.
     pub fn judge(&self, channel: (&Domain, &Source), at_old: &RawEntity, at_new: &RawEntity) -> OldId {
-        match self.may_be_made && self.likeness(channel, at_new) >= self.likeness(channel, at_old) {
+        let may_have_moved = self.may_be_made || !self.renamed.is_empty();
+        match may_have_moved && self.likeness(channel, at_new) >= self.likeness(channel, at_old) {
             true => OldId::AnotherRow,
             false => OldId::SameRow,
         }
@@ -96,6 +97,15 @@ pub fn keep_unopposed<T>(changes: &mut Vec<T>, ids: impl Fn(&T) -> (&Text, &Text
     }
 }
 
+impl Record {
+    /// The ID that the record has in a source, if it once had this one there and has it no more.
+    fn id_instead_of(&self, former: &EntityKey) -> Option<Identity> {
+        let has_left = self.had_link_to(former.source, &former.key)
+            && self.replica_index(former.source, &former.key).is_none();
+        self.links_of(former.source).next().filter(|_| has_left).map(|link| link.identity.clone())
+    }
+}
+
 impl Engine<'_> {
     pub fn prefetch_for_pending_writes<'r>(
         &mut self,
@@ -136,7 +146,7 @@ impl Engine<'_> {
                 record: record.id,
                 id: link.identity.id.clone(),
                 values,
-                renamed: self.renamed_references(domain, replica)?,
+                renamed: self.renamed_references(domain, record, replica)?,
                 view: replica.view().clone(),
                 may_be_made: outbox.in_flight.is_some() || outbox.failure.is_some() && may_fail_and_be_made,
             });
@@ -147,6 +157,7 @@ impl Engine<'_> {
     pub(super) fn renamed_references(
         &mut self,
         domain: &Domain,
+        record: &Record,
         replica: &Replica,
     ) -> Result<Fields, EngineError> {
         let mut renamed = Fields::default();
@@ -155,7 +166,14 @@ impl Engine<'_> {
             let now = map_references(field, held, &mut |kind, reference| {
                 let Reference::Foreign(id) = reference else { return Ok(Some(reference.clone())) };
                 let target = IdScheme::of(self.model, kind, replica.source).target(id).into_link();
-                let successor = target.map(|key| self.successor_of(&key)).transpose()?.flatten();
+                let Some(key) = target else { return Ok(Some(reference.clone())) };
+                let successor = match (self.successor_of(&key)?, record.value(field.id)) {
+                    // The old ID may be another parent's by now, and so have no successor.
+                    (None, Value::Reference(Reference::Record(parent))) => {
+                        self.set.record(*parent)?.id_instead_of(&key)
+                    }
+                    (successor, _) => successor,
+                };
                 Ok::<_, EngineError>(Some(Reference::Foreign(
                     successor.map_or_else(|| id.clone(), |new| new.id),
                 )))

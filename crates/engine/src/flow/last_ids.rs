@@ -6,38 +6,49 @@
 
 use crosstie_model::{Field, FieldType, Fields, RawEntity, Value};
 
-use super::Mapper;
+use super::{Mapper, key_edits::is_called_a_name};
 use crate::inbound::as_held;
 
 /// Two words that are at least this similar are taken for spellings of one, as `Ana` and `Anna` are.
 const SAME_WORD: f64 = 0.85;
+/// A shorter word, such as `Ltd`, shows nothing unless it starts a name.
+const LETTERS_OF_A_NAME: usize = 4;
 
 impl Mapper<'_> {
-    /// Whether several of the view's values are replaced and at most a quarter are kept, and the texts that are
-    /// replaced have no word in common with the new ones. `Ann Lee` who becomes `Ann King` and moves is still herself.
-    pub fn is_unrelated(&self, row: &RawEntity, view: &Fields) -> bool {
-        let compared = |field: &'_ Field| {
+    /// Whether a row has another name and another value than its `view`, and keeps little that is its own. `Ann Lee`
+    /// who becomes `Ann King` and moves is still herself. What the views of its `neighbours` have too is not its own.
+    pub fn is_unrelated(&self, row: &RawEntity, view: &Fields, neighbours: &[&Fields]) -> bool {
+        let compared = self.domain.fields.iter().filter_map(|field| {
             let old = view.get(field.id).filter(|old| !old.is_empty())?;
-            Some((
-                matches!(field.kind, FieldType::Text { .. }),
-                old,
-                as_held(field, self.source, row.get(&field.name)?),
-            ))
+            Some((field, old, as_held(field, self.source, row.get(&field.name)?)))
+        });
+        let all = Vec::from_iter(compared);
+        let is_text = |field: &Field| matches!(field.kind, FieldType::Text { .. });
+        let has_names = all.iter().any(|(field, ..)| is_text(field) && is_called_a_name(&field.name));
+        let names = || {
+            all.iter().filter(|(field, ..)| is_text(field) && (!has_names || is_called_a_name(&field.name)))
         };
-        let (mut kept, mut replaced, mut held) = (0, 0, 0);
-        let (mut old_words, mut new_words) = (Vec::new(), Vec::new());
-        for (is_text, old, new) in self.domain.fields.iter().filter_map(compared) {
-            held += 1;
-            if *old == new {
-                kept += 1;
-            } else if !new.is_empty() {
-                replaced += 1;
-                old_words.extend(words(old).into_iter().filter(|_| is_text));
-                new_words.extend(words(&new).into_iter().filter(|_| is_text));
-            }
-        }
-        let is_shared = |old: &String| new_words.iter().any(|new| is_same_word(old, new));
-        replaced > 1 && kept * 4 <= held && !old_words.is_empty() && !old_words.iter().any(is_shared)
+        let is_replaced = |(_, old, new): &&(_, &Value, Value)| !new.is_empty() && *old != new;
+        let (replaced, kept) =
+            (all.iter().filter(is_replaced).count(), || all.iter().filter(|(_, old, new)| *old == new));
+        let own_kept =
+            kept().filter(|(field, old, _)| neighbours.iter().all(|other| other.value(field.id) != *old));
+        let keeps_little = match has_names {
+            true => kept().count() * 2 <= all.len() && own_kept.count() * 2 <= replaced,
+            false => kept().count() * 4 <= all.len(),
+        };
+        let keeps_own_word = |(field, old, new): &(&Field, &Value, Value)| {
+            let (new, common) = (
+                words(new),
+                Vec::from_iter(neighbours.iter().flat_map(|other| words(other.value(field.id)))),
+            );
+            let mut telling = words(old)
+                .into_iter()
+                .enumerate()
+                .filter(|(at, word)| *at == 0 || word.len() >= LETTERS_OF_A_NAME);
+            telling.any(|(_, old)| !common.contains(&old) && new.iter().any(|new| is_same_word(&old, new)))
+        };
+        replaced > 1 && keeps_little && names().any(|name| is_replaced(&name)) && !names().any(keeps_own_word)
     }
 }
 
@@ -51,5 +62,9 @@ fn words(value: &Value) -> Vec<String> {
 
 fn is_same_word(one: &str, other: &str) -> bool {
     let is_within = |part: &str, whole: &str| part.len() > 2 && whole.contains(part);
-    is_within(one, other) || is_within(other, one) || crosstie_match::jaro_winkler(one, other) >= SAME_WORD
+    let is_spelt = !one.contains(|c: char| c.is_ascii_digit());
+    one == other
+        || is_within(one, other)
+        || is_within(other, one)
+        || is_spelt && crosstie_match::jaro_winkler(one, other) >= SAME_WORD
 }

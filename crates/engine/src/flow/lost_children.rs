@@ -7,6 +7,9 @@ use crosstie_model::{Field, Fields, Raw, RawEntity};
 
 use super::{Mapper, absence::is_most_of_many};
 
+/// A user may well remove the children of the only one or two rows that have any.
+const FEWEST_IN_AN_EMPTIED_TABLE: usize = 3;
+
 /// One read's count, for each field that lives in child rows.
 #[derive(Default)]
 pub struct LostChildren<'m>(Vec<Count<'m>>);
@@ -61,13 +64,20 @@ impl<'m> LostChildren<'m> {
         has_lost
     }
 
-    /// An incremental read does not show the rows that have kept their children, so all `unread` rows count as such.
-    pub fn mass_loss(&self, unread: usize) -> Option<MassLoss<'m>> {
-        let loss = |count: &Count<'m>| MassLoss {
-            field: count.field,
-            rows: count.emptied,
-            out_of: count.emptied + count.filled + unread,
+    /// `links` is how many rows the hub knew before the read. `listed` is how many a complete read has shown. After any
+    /// other read, all the rows that have lost nothing count as having children.
+    pub fn mass_loss(&self, links: usize, listed: Option<usize>) -> Option<MassLoss<'m>> {
+        let loss = |count: &Count<'m>| {
+            // New rows have had no children to lose.
+            let kept = listed.map(|listed| count.filled.saturating_sub(listed.saturating_sub(links)));
+            let out_of = kept.map_or(links, |kept| count.emptied + kept);
+            let is_all = listed.is_some() && count.filled == 0 && count.emptied >= FEWEST_IN_AN_EMPTIED_TABLE;
+            (is_all || is_most_of_many(count.emptied, out_of)).then_some(MassLoss {
+                field: count.field,
+                rows: count.emptied,
+                out_of,
+            })
         };
-        self.0.iter().map(loss).find(|loss| is_most_of_many(loss.rows, loss.out_of))
+        self.0.iter().find_map(loss)
     }
 }

@@ -102,7 +102,7 @@ impl Intake<'_> {
         end: &PassEnd,
         mut pass: impl FnMut(Vec<RawEntity>),
     ) -> RunResult {
-        for rows in self.child_guard.release(self.store, end)?.chunks(ROWS_AT_ONCE) {
+        for rows in self.child_guard.release(end)?.chunks(ROWS_AT_ONCE) {
             pass(self.key_edits.hold(self.store, rows)?);
         }
         let mut unlinked = self.unlinked_rows(end.listing, end.has_ended);

@@ -25,6 +25,7 @@ use crate::{
 #[derive(Default)]
 pub(super) struct KeyEditSearch<'m> {
     layout: Option<KeyLayout<'m>>,
+    has_doubted_parents: bool,
     unlinked: HeldRows,
     overwritten: HeldRows,
     found: KeyEdits,
@@ -58,7 +59,9 @@ impl KeyEditSearch<'_> {
                 matches!(Via::of(row), Some(Via::List | Via::ListByKeys)) && row.get("_op").is_none();
             match seen.next().filter(|_| is_plain) {
                 Some(LastSeen::Never) if row.get("_record").is_none() => self.unlinked.push(row),
-                Some(LastSeen::Other(view)) if layout.has_new_description(row, &view) => {
+                Some(LastSeen::Other(view))
+                    if self.has_doubted_parents || layout.has_new_description(row, &view) =>
+                {
                     self.overwritten.push(row)
                 }
                 _ => return true,
@@ -86,6 +89,7 @@ impl KeyEditSearch<'_> {
             layout,
             unlinked: &unlinked,
             overwritten: &overwritten,
+            has_doubted_parents: self.has_doubted_parents,
             listing,
             is_complete,
             settled,
@@ -105,7 +109,7 @@ impl KeyEditSearch<'_> {
         }
         let waiting: HashSet<_> = self.found.waiting_rows.iter().chain(&unproven).map(Text::as_str).collect();
         let moved: HashSet<_> = self.found.moved.iter().map(|(_, id)| id.as_str()).collect();
-        self.has_left_rows |= !waiting.is_empty();
+        self.has_left_rows |= !waiting.is_empty() || !self.found.waiting_links.is_empty();
         self.needs_complete_read |= !unproven.is_empty();
         for mut rows in overwritten.chunks(ROWS_AT_ONCE).chain(unlinked.chunks(ROWS_AT_ONCE)) {
             rows.retain_mut(|row| {
@@ -174,7 +178,9 @@ impl<'f> HubFlowRun<'f> {
             Some(layout) if job.store.has_links()? => Some(layout),
             _ => None,
         };
-        Ok(KeyEditSearch { layout, ..KeyEditSearch::default() })
+        let has_doubted_parents = layout.as_ref().is_some_and(KeyLayout::has_parent_in_key)
+            && job.store.may_have_doubted_parents()?;
+        Ok(KeyEditSearch { layout, has_doubted_parents, ..KeyEditSearch::default() })
     }
 
     /// Moves the links, and then gives the hub their rows, whose new keys are now ordinary edits.
@@ -188,8 +194,8 @@ impl<'f> HubFlowRun<'f> {
         if let Some(id) = waiting_rows.first() {
             job.run.counts.deferred += waiting_rows.len() as u64;
             job.warn(format!(
-                "rows such as `{id}` may have moved with a parent whose key has changed, so they wait until the \
-                 hub knows that parent"
+                "rows such as `{id}` may have moved with a parent whose key has changed, so they and the \
+                 deletes of their old keys wait until the hub knows that parent"
             ));
         }
         if search.needs_complete_read {

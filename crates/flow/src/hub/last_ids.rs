@@ -10,8 +10,10 @@ use crosstie_model::Text;
 use super::HubFlowRun;
 use crate::job::{Job, RunResult};
 
-/// The first row that is asked for is nearly always the last.
+/// The search nearly always ends at the first row, so only a few are read at a time.
 const ASKED_AT_ONCE: usize = 8;
+/// So many other rows show which words and values are common.
+const NEIGHBOURS: usize = 30;
 
 impl HubFlowRun<'_> {
     /// Goes down from the highest ID until it meets a row that is still itself. No ID below that one can have been
@@ -28,7 +30,8 @@ impl HubFlowRun<'_> {
             let ids = Vec::from_iter(numbers.iter().map(|number| Text::from(number.to_string())));
             let are_linked = job.store.are_linked(ids.iter().map(Text::as_str))?;
             let linked = ids.iter().zip(are_linked).filter(|(_, is_linked)| *is_linked);
-            for asked in Vec::from_iter(linked.map(|(id, _)| Write::for_reading(id))).chunks(ASKED_AT_ONCE) {
+            let (linked, mut views) = (Vec::from_iter(linked.map(|(id, _)| id.clone())), None);
+            for asked in Vec::from_iter(linked.iter().map(Write::for_reading)).chunks(ASKED_AT_ONCE) {
                 let rows = connector.get(&Vec::from_iter(asked)).into_iter().collect::<Result<Vec<_>, _>>();
                 // The read that follows reports what is wrong with a row, or with the table.
                 let Ok(rows) = rows else { return Ok(doubtful) };
@@ -36,7 +39,16 @@ impl HubFlowRun<'_> {
                     rows.iter().flatten().filter_map(|row| self.mapper.entity(&row.fields, Via::List).ok());
                 let rows = Vec::from_iter(rows);
                 for (seen, row) in job.store.last_seen(&rows)?.into_iter().zip(&rows) {
-                    if !matches!(seen, LastSeen::Other(view) if self.mapper.is_unrelated(row, &view)) {
+                    let LastSeen::Other(view) = seen else { return Ok(doubtful) };
+                    let views = match &mut views {
+                        Some(views) => views,
+                        unread => unread.insert(job.store.held_values(&linked)?),
+                    };
+                    let others =
+                        linked.iter().zip(views.iter()).filter(|(id, _)| Some(id.as_str()) != row.id());
+                    let neighbours =
+                        Vec::from_iter(others.filter_map(|(_, view)| view.as_ref()).take(NEIGHBOURS));
+                    if !self.mapper.is_unrelated(row, &view, &neighbours) {
                         return Ok(doubtful);
                     }
                     doubtful.extend(row.id().map(Text::from));

@@ -15,6 +15,8 @@ use crate::job::{Job, RunError, RunResult};
 #[derive(Default)]
 pub(super) struct ChildGuard<'m> {
     counts: LostChildren<'m>,
+    /// How many links the source had before the read.
+    links: usize,
     held: HeldRows,
 }
 
@@ -35,16 +37,8 @@ impl ChildGuard<'_> {
     }
 
     /// Returns the held rows, unless they are too many to believe.
-    pub fn release(&mut self, store: &FlowStore, end: &PassEnd) -> RunResult<HeldRows> {
-        if self.held.is_empty() {
-            return Ok(HeldRows::default());
-        }
-        let unread = if end.coverage == Coverage::All {
-            0
-        } else {
-            (store.link_count()? as usize).saturating_sub(end.listing.len())
-        };
-        match self.counts.mass_loss(unread) {
+    pub fn release(&mut self, end: &PassEnd) -> RunResult<HeldRows> {
+        match self.counts.mass_loss(self.links, (end.coverage == Coverage::All).then(|| end.listing.len())) {
             None => Ok(std::mem::take(&mut self.held)),
             Some(MassLoss { field, rows, out_of }) => Err(RunError::Flow(format!(
                 "{rows} of the {out_of} rows that had child rows for `{}` have none in this read, so no child row was \
@@ -57,9 +51,10 @@ impl ChildGuard<'_> {
 
 impl<'f> HubFlowRun<'f> {
     pub(super) fn guard_children(&self, job: &Job) -> RunResult<ChildGuard<'f>> {
-        if job.sync.options.allow_mass_delete || !job.store.has_links()? {
+        let links = job.store.link_count()? as usize;
+        if job.sync.options.allow_mass_delete || links == 0 {
             return Ok(ChildGuard::default());
         }
-        Ok(ChildGuard { counts: LostChildren::of(self.mapper), held: HeldRows::default() })
+        Ok(ChildGuard { counts: LostChildren::of(self.mapper), links, held: HeldRows::default() })
     }
 }

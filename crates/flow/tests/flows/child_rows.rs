@@ -529,6 +529,14 @@ fn an_emptied_child_table_deletes_nothing_until_a_person_confirms_it() {
             );
             assert_eq!(ledger_lines(&scene).len(), 18);
         }
+        for id in 31..=60 {
+            erp.sql(&[
+                &format!("INSERT INTO sale (id, number) VALUES ({id}, 'S-{id}')"),
+                &format!("INSERT INTO line (sale_id, item, qty) VALUES ({id}, 'CAP', 1)"),
+            ]);
+        }
+        assert_says(&scene.sync(), &["18 of the 18 rows"]);
+        erp.sql(&["DELETE FROM line"]);
         scene.sync_with(&[], crosstie_flow::Options { allow_mass_delete: true, ..Default::default() });
         assert_eq!(ledger_lines(&scene), [""; 0]);
         assert_is_settled(&scene);

@@ -174,14 +174,15 @@ fn empty_and_unique_values_that_would_be_refused_are_foretold() {
 #[test]
 fn a_value_that_fails_a_check_is_foretold() {
     on_each_erp(|scene, erp| {
-        let columns = "age INT CHECK (age < 130), low INT, high INT DEFAULT 9, tier VARCHAR(9),
-            CHECK (low <= high), CONSTRAINT tiers CHECK (tier IN ('gold', 'a)b'))";
-        people(&scene, &erp, columns, &["age", "low", "high", "tier"]);
+        let columns = "age INT CHECK (age < 130), low INT, high INT DEFAULT 9, tier VARCHAR(9), opens TIME,
+            CHECK (low <= high), CHECK (opens <= '18:00:00.0'), CONSTRAINT tiers CHECK (tier IN ('high', 'a)b'))";
+        people(&scene, &erp, columns, &["age", "low", "high", "tier", "opens"]);
         scene.sql(
             "INSERT INTO person (name, age, low, high, tier) VALUES ('Fine', '99', '2', '10', 'a)b'),
                 ('Blank', NULL, '1', NULL, NULL), ('A', '1000', NULL, NULL, NULL), ('B', NULL, '10', '2', NULL),
                 ('C', NULL, NULL, NULL, 'tin')",
         );
+        scene.sql("UPDATE person SET opens = '18:00:00'");
         let [a, b, c] = &failures(&plan_then_sync(&scene))[..] else { panic!("not three failures") };
         assert_says(a, &["ledger/3: ", "`age` would not pass the check", "130"]);
         assert_says(b, &["ledger/4: ", "`low` and `high` would not pass"]);

@@ -104,7 +104,7 @@ fn a_delete_and_a_new_row_are_not_one_row_for_agreeing_in_what_names_nothing() {
         ("a quantity as text", "note", "('A', '5', 5), ('B', '6', 6)", "('N', '5', 5)"),
         (
             "a text that another row has",
-            "name",
+            "note",
             "('A', 'x', 5), ('B', 'x', 6), ('C', 'y', 1), ('D', 'z', 1), ('E', 'w', 1)",
             "('N', 'x', 5)",
         ),
@@ -121,6 +121,7 @@ fn a_delete_and_a_new_row_are_not_one_row_for_agreeing_in_what_names_nothing() {
             "('A', 'Item 1', 5), ('B', 'Item 2', 6)",
             "('N', 'Item 9', 5)",
         ),
+        ("a first name", "name", "('A', 'John Smith', 5), ('B', 'Bo Smith', 6)", "('N', 'John Baker', 5)"),
         ("a small part of a name", "name", "('A', 'Ada Lee', 5), ('B', 'Bo King', 6)", "('N', 'Cy Lee', 5)"),
     ] {
         let scene = items(text, rows);
@@ -135,6 +136,19 @@ fn a_new_row_that_is_much_like_a_gone_one_waits_for_a_steward_and_nothing_is_del
     let eight = (1..8).map(|n| format!(", ('K{n}', 'Thing {n}', 1)")).collect::<String>();
     for (why, text, rows, new) in [
         ("the name was edited too", "name", "('A', 'Mug', 5), ('B', 'Cup', 6)".into(), "('N', 'Mug 2', 5)"),
+        (
+            "another row has the name too",
+            "name",
+            "('A', 'Mug', 5), ('B', 'Mug', 6)".into(),
+            "('N', 'Mug', 5)",
+        ),
+        ("a plural", "name", "('A', 'Mug', 5), ('B', 'Cup', 6)".into(), "('N', 'Mugs', 5)"),
+        (
+            "a word between two",
+            "name",
+            "('A', 'Mug red', 5), ('B', 'Mug', 6), ('C', 'Red', 6)".into(),
+            "('N', 'Mug, dark red', 5)",
+        ),
         ("another value differs", "name", "('A', 'Mug', 5), ('B', 'Cup', 6)".into(), "('N', 'Mug', 4)"),
         (
             "the text may be a status",
@@ -186,6 +200,106 @@ fn each_of_two_new_rows_that_equal_a_gone_one_waits() {
     settle(&scene, "item", "N", None);
     scene.sync();
     assert_eq!(scene.rows("SELECT code, memo FROM item ORDER BY 1"), ["B|kept", "N|", "O|kept"]);
+}
+
+#[test]
+fn a_row_in_doubt_goes_on_waiting_if_its_key_is_edited_again_or_its_entry_is_deleted() {
+    let scene = items("name", "('A', 'Mug', 5), ('B', 'Cup', 6)");
+    for key in ["N", "O"] {
+        crm(&scene, &format!("UPDATE item SET code = '{key}', name = 'Big mug' WHERE n = 5"));
+        scene.sync();
+    }
+    scene.repo.quarantine().act(&entries(&scene, "item")[0].1.id, &EntryAction::Delete).unwrap();
+    scene.sync();
+    assert_eq!(waiting(&scene, "item"), ["O unknown_origin"]);
+    settle(&scene, "item", "O", Some("A"));
+    scene.sync();
+    assert_eq!(scene.rows("SELECT code, memo FROM item ORDER BY 1"), ["B|kept", "O|kept"]);
+}
+
+#[test]
+fn a_time_of_change_that_moves_with_the_key_is_no_difference() {
+    let scene = twin_tables(
+        &[(
+            "item",
+            "code TEXT PRIMARY KEY, name TEXT, updated_at TEXT",
+            "fields: {code: text, name: text, updated_at: datetime}",
+        )],
+        "INSERT INTO item VALUES ('A', 'Mug', '2020-01-01T00:00:00Z')",
+    );
+    crm(&scene, "UPDATE item SET code = 'N', updated_at = '2021-01-01T00:00:00Z'");
+    assert_eq!(scene.sync(), "ledger-item: 1 updated");
+}
+
+#[test]
+fn children_stay_with_their_own_parents_when_those_pass_on_or_trade_their_keys() {
+    let pass_on = "UPDATE product SET sku = 'OLD' WHERE sku = 'MUG'; INSERT INTO product VALUES ('MUG', 'Travel mug', 3)";
+    let trade =
+        "UPDATE product SET sku = 'X' WHERE sku = 'MUG'; UPDATE product SET sku = 'MUG' WHERE sku = 'CUP';
+        UPDATE product SET sku = 'CUP' WHERE sku = 'X'";
+    for (edit, decisions, expected) in [
+        (
+            format!("{pass_on}; INSERT INTO price VALUES ('a', 'MUG', 30)"),
+            [("OLD", Some("MUG")), ("MUG", None)],
+            "a|CUP|3|CUP a|MUG|30| a|OLD|5|MUG b|OLD|5|MUG",
+        ),
+        (
+            format!("{pass_on}; INSERT INTO price VALUES ('a', 'MUG', 5)"),
+            [("MUG", None), ("OLD", Some("MUG"))],
+            "a|CUP|3|CUP a|MUG|5| a|OLD|5|MUG b|OLD|5|MUG",
+        ),
+        (trade.into(), [("CUP", Some("MUG")), ("MUG", Some("CUP"))], "a|CUP|5|MUG a|MUG|3|CUP b|CUP|5|MUG"),
+    ] {
+        let scene = priced_products("");
+        scene.sql("UPDATE price SET memo = sku");
+        crm(&scene, &edit);
+        scene.sync();
+        decisions.into_iter().for_each(|(id, to)| settle(&scene, "product", id, to));
+        let run = scene.sync();
+        assert!(!run.contains("failed"), "{edit}: {run}");
+        assert_eq!(scene.rows(PRICES_WITH_MEMOS).join(" "), expected, "{edit}");
+        assert_eq!(
+            (scene.sync(), scene.rows(PRICES)),
+            (String::new(), scene.rows_in("crm.db", PRICES)),
+            "{edit}"
+        );
+    }
+}
+
+#[test]
+fn only_the_children_of_a_row_in_doubt_wait() {
+    let scene = priced_products("");
+    crm(
+        &scene,
+        "UPDATE product SET sku = 'MUG2', name = 'Mug 2' WHERE sku = 'MUG'; DELETE FROM price WHERE sku = 'CUP'",
+    );
+    scene.sync();
+    assert_eq!(scene.rows(PRICES), ["a|MUG|5", "b|MUG|5"]);
+}
+
+#[test]
+fn the_last_row_is_judged_by_its_name_and_not_by_what_other_rows_have_too() {
+    for (old, new, is_other) in [
+        ("'Bo Smith', '4 Mill Street', 'Oslo'", "'Di Jones', '7 King Street', 'Oslo'", true),
+        ("'Borg Ltd', '4 Mill Street', 'Rome'", "'Zenith Ltd', '7 King Street', 'Rome'", true),
+        ("'Bo Smith', '4 Mill Street', 'Rome'", "'Di Lee', '7 King Street', 'Bern'", true),
+        ("'Bo Lee', '4 Mill Street', 'Rome'", "'Di Lee', '7 King Street', 'Bern'", true),
+        ("'Bo Smith', '4 Mill Street', 'Rome'", "'Bo Smith', 'Kramgasse 9', 'Bern'", false),
+        ("'Bo Smith', '4 Mill Street', 'Rome'", "'Robert Smith', 'Kramgasse 9', 'Bern'", false),
+        ("'Bo Smith', '4 Mill Street', 'Rome'", "'Di Jones', '4 Mill Street', 'Rome'", false),
+    ] {
+        let scene = twin_tables(
+            &[(
+                "person",
+                "id INTEGER PRIMARY KEY, name TEXT, street TEXT, city TEXT",
+                "fields: {name: text, street: text, city: text}",
+            )],
+            &format!("INSERT INTO person VALUES (1, 'Ann Lee', '1 High Street', 'Oslo'), (2, {old})"),
+        );
+        crm(&scene, &format!("REPLACE INTO person VALUES (2, {new})"));
+        scene.sync();
+        assert_eq!(waiting(&scene, "person"), Vec::from_iter(is_other.then_some("2 id_reused")), "{new}");
+    }
 }
 
 #[test]

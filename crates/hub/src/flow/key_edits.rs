@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crosstie_engine::{
-    EntityKey, Facts,
+    Cause, EntityKey, Facts, Tally,
     flow::{
         AbsentLink, FormerRow, HeldRows, KeyEditJudge, KeyEdits, KeyLayout, Listing, LookalikeSearch, ReadRow,
     },
@@ -21,8 +21,9 @@ pub struct KeyEditRead<'r> {
     pub layout: &'r KeyLayout<'r>,
     /// The rows that have no live link.
     pub unlinked: &'r HeldRows,
-    /// The linked rows that have a new description.
+    /// The linked rows that have a new description. With `has_doubted_parents`, all that have changed.
     pub overwritten: &'r HeldRows,
+    pub has_doubted_parents: bool,
     pub listing: &'r Listing,
     /// The read has asked for every row, and has ended.
     pub is_complete: bool,
@@ -49,8 +50,8 @@ impl FlowStore {
             self.unlisted_lookalikes(search, read)?
         };
         let mut edits = KeyEdits::default();
-        if !links.is_empty() || !overwritten.is_empty() {
-            let gone = self.former_rows(links)?.into_iter().flatten().collect();
+        if !links.is_empty() || !overwritten.is_empty() || read.has_doubted_parents {
+            let gone = self.former_rows(read.layout, links)?.into_iter().flatten().collect();
             let mut judge = KeyEditJudge::new(read.layout, gone, overwritten);
             self.each_new_row(read, |row| judge.offer(row))?;
             let source = self.channel()?.1;
@@ -64,7 +65,24 @@ impl FlowStore {
             })?;
         }
         edits.waiting_rows.append(&mut awaiting_parents);
+        edits.waiting_rows.sort_unstable();
+        edits.waiting_rows.dedup();
         Ok(edits)
+    }
+
+    /// Whether a parent of the flow's rows may be waiting in quarantine as one whose key was edited.
+    pub fn may_have_doubted_parents(&self) -> Result<bool> {
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
+        for parents in self.model().domains.iter().filter(|other| other.descendants.contains(&domain.id)) {
+            let ledger = tx.ledger(parents.id)?;
+            if [Cause::UnknownOrigin, Cause::IdReused]
+                .iter()
+                .any(|&cause| ledger.count(Tally::Quarantined(source.id, cause)) > 0)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn unlisted_lookalikes(
@@ -106,12 +124,12 @@ impl FlowStore {
             Some((row, links.into_iter().find(|link| link.identity.key == identity_of(source, id).key)?))
         });
         let (rows, links): (Vec<_>, Vec<_>) = linked.unzip();
-        let pairs = self.former_rows(links)?.into_iter().zip(self.read_rows(layout, &rows)?);
+        let pairs = self.former_rows(layout, links)?.into_iter().zip(self.read_rows(layout, &rows)?);
         Ok(pairs.filter_map(|(former, now)| Some((former?, now))).collect())
     }
 
     /// One for each link. It is None where the record is no longer live.
-    fn former_rows(&self, links: Vec<AbsentLink>) -> Result<Vec<Option<FormerRow>>> {
+    fn former_rows(&self, layout: &KeyLayout, links: Vec<AbsentLink>) -> Result<Vec<Option<FormerRow>>> {
         let (channel @ (domain, source), mut former) = (self.channel()?, Vec::with_capacity(links.len()));
         for links in links.chunks(ROWS_AT_ONCE) {
             let mut tx = self.read()?;
@@ -121,7 +139,7 @@ impl FlowStore {
             for (link, record) in links.iter().zip(&records) {
                 let live = record.as_ref().filter(|record| record.is_live());
                 former.push(
-                    live.map(|record| engine.former_row(channel, record, link.clone()))
+                    live.map(|record| engine.former_row(channel, layout, record, link.clone()))
                         .transpose()?
                         .flatten(),
                 );

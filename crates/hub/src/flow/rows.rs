@@ -6,7 +6,9 @@ use crosstie_engine::{
     Cause, Engine, Entry, Facts, Identity, Link, Need, Outcome, Record, Replica, RowEvidence, Tally, Via,
     flow::{AbsentLink, IdOwner, KnownTimes, LastSeen, Listing, is_known_row},
 };
-use crosstie_model::{BatchId, ConflictId, Domain, EntryId, Moment, RawEntity, RecordId, Source, Text};
+use crosstie_model::{
+    BatchId, ConflictId, Domain, EntryId, Fields, Moment, RawEntity, RecordId, Source, Text,
+};
 use crosstie_store::EntryFilter;
 
 use super::store::FlowStore;
@@ -64,6 +66,11 @@ impl FlowStore {
 
     pub fn has_links(&self) -> Result<bool> {
         Ok(self.link_count()? > 0)
+    }
+
+    /// What the hub knows each linked row to hold.
+    pub fn held_values(&self, ids: &[Text]) -> Result<Vec<Option<Fields>>> {
+        self.of_links(ids, |_, replica, _| Some(replica.view().clone()))
     }
 
     /// How each of a read's rows compares with its link. Only the records of changed rows are read.

@@ -149,9 +149,12 @@ fn a_column_that_differs_in_every_linked_row_is_not_overwritten() {
 
 #[test]
 fn columns_of_one_name_that_hold_each_systems_own_codes_are_not_overwritten() {
-    for (ours, theirs, linked) in
-        [(["new", "old"], ["1", "2"], 1), (["new", "old"], ["A", "B"], 2), (["new", "old"], ["A", "B"], 6)]
-    {
+    for (ours, theirs, linked) in [
+        (["new", "old"], ["1", "2"], 0),
+        (["new", "old"], ["1", "2"], 1),
+        (["new", "old"], ["A", "B"], 2),
+        (["new", "old"], ["A", "B"], 6),
+    ] {
         let rows = |[even, odd]: [&str; 2], first: i32| {
             let values = format!("n || '@x', CASE n % 2 WHEN 0 THEN '{even}' ELSE '{odd}' END");
             numbered("t (email, status)", &values, (first, first + 5))
@@ -161,7 +164,21 @@ fn columns_of_one_name_that_hold_each_systems_own_codes_are_not_overwritten() {
             &rows(ours, 1),
             &rows(theirs, 7 - linked),
         );
-        assert_says(&pair.connect(), &["one.t.status, two.t.status: the same rows hold other values"]);
-        assert_eq!(pair.two.rows("select status from t where email = '6@x'"), [theirs[0]]);
+        assert_says(&pair.connect(), &["one.t.status, two.t.status: each database has codes of its own"]);
+        assert_eq!(
+            pair.two.rows("select status from t where email in ('6@x', '12@x') order by id limit 1"),
+            [theirs[0]]
+        );
     }
+}
+
+#[test]
+fn ordinary_columns_stay_though_a_few_matched_rows_differ_in_them() {
+    let pair = both(
+        "id SERIAL_KEY, email text unique, phone text, city text, price decimal(6, 2) not null",
+        "insert into t values (1, 'a@x', '5550101', 'Oslo', 1.5), (2, 'b@x', '5550102', 'Oslo', 2.5)",
+        "insert into t values (1, 'a@x', '555-0101', 'Rome', 3.5), (2, 'c@x', '555-0103', 'Rome', 4.5)",
+    );
+    pair.connect();
+    assert_eq!(pair.two.rows("select phone, city, price from t where email = 'b@x'"), ["5550102|Oslo|2.5"]);
 }

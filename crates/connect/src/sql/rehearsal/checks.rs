@@ -8,7 +8,7 @@ use super::{
     if_allowed,
 };
 use crate::sql::{
-    database::{Database, SqlError},
+    database::{Database, Dialect, SqlError, split_name},
     statement::{Param, Statement},
 };
 
@@ -25,8 +25,10 @@ impl TableWrites<'_> {
     ) -> Result<Vec<(usize, String)>, SqlError> {
         let mut refusals = Vec::new();
         for check in &constraints.checks {
-            let columns =
-                Vec::from_iter(constraints.columns.iter().filter(|rules| names_column(check, &rules.name)));
+            let outside_texts = String::from_iter(check.split('\'').step_by(2));
+            let columns = Vec::from_iter(
+                constraints.columns.iter().filter(|rules| names_column(&outside_texts, &rules.name)),
+            );
             let mut rows = Vec::new();
             for row in self.rows.iter().filter(|row| row.op != RowOp::Delete && !is_refused(row.write)) {
                 rows.extend(self.values_after(database, row, &columns)?.map(|values| (row.write, values)));
@@ -36,10 +38,22 @@ impl TableWrites<'_> {
                 "{names} would not pass the check {}. Correct the value, or map it with `values`",
                 shortened(&check.replace('`', ""), 200)
             );
-            for rows in rows.chunks(ROWS_AT_ONCE).filter(|_| !columns.is_empty()) {
-                let failed = if_allowed(database.rows(&self.select_failing(check, &columns, rows)))?;
-                let indexes = failed.iter().flatten().filter_map(|row| row["crosstie_index"].as_u64());
-                refusals.extend(indexes.map(|index| (rows[index as usize].0, cause.clone())));
+            if rows.is_empty()
+                || if_allowed(database.rows(&self.select_failing(check, &columns, &[])))?.is_none()
+            {
+                continue;
+            }
+            let mut sets = Vec::from_iter(rows.chunks(ROWS_AT_ONCE));
+            while let Some(rows) = sets.pop() {
+                match if_allowed(database.rows(&self.select_failing(check, &columns, rows)))? {
+                    Some(failed) => {
+                        let indexes = failed.iter().filter_map(|row| row["crosstie_index"].as_u64());
+                        refusals.extend(indexes.map(|index| (rows[index as usize].0, cause.clone())));
+                    }
+                    // A row on which the condition itself fails, as by a division by zero, must not hide the others.
+                    None if rows.len() > 1 => sets.extend(rows.chunks(rows.len().div_ceil(2))),
+                    None => {}
+                }
             }
         }
         Ok(refusals)
@@ -83,10 +97,29 @@ impl TableWrites<'_> {
         );
         let mut select = Statement::new(dialect, start);
         for (index, (_, values)) in rows.iter().enumerate() {
-            select.push(&format!(" UNION ALL SELECT {index}, ")).bind_all(values.iter().cloned());
+            select.push(&format!(" UNION ALL SELECT {index}"));
+            for (rules, value) in columns.iter().zip(values) {
+                match type_to_cast_to(dialect, &rules.declared) {
+                    Some(name) => select.push(", CAST(").bind(value.clone()).push(&format!(" AS {name})")),
+                    None => select.push(", ").bind(value.clone()),
+                };
+            }
         }
-        select.push(&format!(") AS written WHERE NOT ({check}\n)"));
+        // A condition may name its table.
+        let own_name = split_name(self.table.settings.table.as_deref().unwrap_or_default()).1;
+        select.push(&format!(") AS {} WHERE NOT ({check}\n)", dialect.quoted(own_name)));
         select
+    }
+}
+
+/// A union alone would lose a PostgreSQL type's length and scale, and would turn MariaDB's times into text.
+fn type_to_cast_to(dialect: Dialect, declared: &str) -> Option<&str> {
+    match (dialect, declared.split('(').next()) {
+        (Dialect::Postgres, _) => Some(declared),
+        (Dialect::MySql, Some("date")) => Some("DATE"),
+        (Dialect::MySql, Some("datetime" | "timestamp")) => Some("DATETIME(6)"),
+        (Dialect::MySql, Some("time")) => Some("TIME(6)"),
+        _ => None,
     }
 }
 

@@ -10,6 +10,8 @@ use crate::flow::AbsentLink;
 const ROWS_BEYOND_CHANCE: usize = 8;
 /// So many rows are enough to show whether a field's values repeat.
 const SAMPLE_ROWS: usize = 1000;
+/// What more rows than this have is no reason to ask for any of them.
+const MOST_OWNERS: usize = 3;
 
 /// How many rows have each value.
 #[derive(Default)]
@@ -59,29 +61,42 @@ impl<'l> Census<'l> {
         }
     }
 
-    /// Whether only one row has it, in a table where that is the rule. The only row from Norway is not told apart by
-    /// its country if most other rows share theirs.
-    pub(super) fn is_unique(&self, description: &ValuesDigest) -> bool {
-        self.descriptions.of_value.get(description) == Some(&1) && self.descriptions.are_mostly_unique()
+    /// Whether only this row has its description, in a table where that is the rule. The only row from Norway is not
+    /// told apart by its country if most other rows share theirs.
+    fn has_own_description(&self, row: &Fields) -> bool {
+        let count = self.layout.description(row).and_then(|own| self.descriptions.of_value.get(&own));
+        count == Some(&1) && self.descriptions.are_mostly_unique()
     }
 
-    /// Whether it is more than chance that this row's description is unique.
-    pub(super) fn is_named(&self, row: &Fields) -> bool {
-        self.descriptions.rows >= ROWS_BEYOND_CHANCE
-            || self.layout.names.iter().any(|&field| text_in(row, field).is_some())
+    fn has_name(&self, row: &Fields) -> bool {
+        self.layout.description(row).is_some()
+            && (self.descriptions.rows >= ROWS_BEYOND_CHANCE && self.descriptions.are_mostly_unique()
+                || self.layout.names.iter().any(|&field| text_in(row, field).is_some()))
+    }
+
+    /// Whether another row that equals this one may well be the same thing.
+    pub(super) fn may_name(&self, row: &Fields) -> bool {
+        self.has_name(row) || self.has_own_description(row)
+    }
+
+    /// Whether another row that equals this one is surely the same thing.
+    pub(super) fn names_only_this(&self, row: &Fields) -> bool {
+        self.has_name(row) && self.has_own_description(row)
+    }
+
+    pub(super) fn holds_names(&self, field: FieldId) -> bool {
+        let is_unique = |counts: &Counts| counts.rows >= ROWS_BEYOND_CHANCE && counts.are_mostly_unique();
+        self.layout.names.contains(&field) || self.fields.get(&field).is_some_and(is_unique)
     }
 
     /// Whether only one row has the clue, in a field that holds names.
     pub(super) fn is_telling(&self, clue: &Clue) -> bool {
-        let is_unique = |counts: &Counts| counts.rows >= ROWS_BEYOND_CHANCE && counts.are_mostly_unique();
-        self.clues.get(clue) == Some(&1)
-            && (self.layout.names.contains(&clue.field)
-                || self.fields.get(&clue.field).is_some_and(is_unique))
+        self.clues.get(clue) == Some(&1) && self.holds_names(clue.field)
     }
 }
 
 /// An incremental read does not show which rows are gone. This finds the few that are worth asking for: those that
-/// share a description or a clue with a row of the read, and with no other linked row.
+/// share a description or a clue with a row of the read, and with hardly any other linked row.
 pub struct LookalikeSearch<'l> {
     layout: &'l KeyLayout<'l>,
     owners: HashMap<Trace, Owners>,
@@ -93,11 +108,8 @@ enum Trace {
     Clue(Clue),
 }
 
-enum Owners {
-    None,
-    One(Box<AbsentLink>),
-    Several,
-}
+/// The rows that have a trace. None once they are too many.
+type Owners = Option<Vec<AbsentLink>>;
 
 impl<'l> LookalikeSearch<'l> {
     pub fn new(layout: &'l KeyLayout) -> Self {
@@ -110,7 +122,7 @@ impl<'l> LookalikeSearch<'l> {
     }
 
     pub fn look_for(&mut self, row: &super::ReadRow) {
-        self.owners.extend(self.traces(&row.held).map(|trace| (trace, Owners::None)));
+        self.owners.extend(self.traces(&row.held).map(|trace| (trace, Some(Vec::new()))));
     }
 
     pub fn has_nothing_to_look_for(&self) -> bool {
@@ -120,17 +132,14 @@ impl<'l> LookalikeSearch<'l> {
     pub fn offer(&mut self, link: &AbsentLink, view: &Fields) {
         for trace in self.traces(view) {
             self.owners.entry(trace).and_modify(|owners| {
-                *owners = match owners {
-                    Owners::None => Owners::One(Box::new(link.clone())),
-                    _ => Owners::Several,
-                }
+                owners.take_if(|links| links.len() == MOST_OWNERS);
+                owners.iter_mut().for_each(|links| links.push(link.clone()));
             });
         }
     }
 
     pub fn finish(self) -> Vec<AbsentLink> {
-        let only = |owners| if let Owners::One(link) = owners { Some(*link) } else { None };
-        let mut links = Vec::from_iter(self.owners.into_values().filter_map(only));
+        let mut links = Vec::from_iter(self.owners.into_values().flatten().flatten());
         links.sort_unstable_by(|one, other| one.identity.key.cmp(&other.identity.key));
         links.dedup_by(|one, other| one.identity == other.identity);
         links

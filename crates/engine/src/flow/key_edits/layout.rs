@@ -25,15 +25,27 @@ pub struct KeyLayout<'m> {
     rest: Vec<&'m Field>,
     /// The texts among the rest that the model shows to be names: by what they are called, or by a match rule.
     pub(super) names: Vec<FieldId>,
+    /// The flow has `missing: delete`.
+    pub(super) deletes_missing: bool,
 }
 
 pub(super) type ValuesDigest = [u8; 16];
 
-/// A word, or two words in a row, in one field.
+/// A part of the text in one field.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Clue {
     pub field: FieldId,
+    pub kind: ClueKind,
     hash: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum ClueKind {
+    Word,
+    /// A long word with digits, such as a barcode.
+    Code,
+    /// Two words with at most one between them. `Blue Mug` may be one of a kind where neither of its words is.
+    Pair,
 }
 
 pub(super) fn digest<'f>(fields: impl IntoIterator<Item = &'f &'f Field>, row: &Fields) -> ValuesDigest {
@@ -48,7 +60,13 @@ impl<'m> KeyLayout<'m> {
             columns.any(|name| name == column.root())
                 || mapping.reference_parts.iter().any(|part| part.field.root() == column.root())
         };
-        let mut layout = Self { source, key: Vec::new(), rest: Vec::new(), names: Vec::new() };
+        let mut layout = Self {
+            source,
+            key: Vec::new(),
+            rest: Vec::new(),
+            names: Vec::new(),
+            deletes_missing: flow.with.deletes_missing,
+        };
         // The time of change moves with any edit, so it is not compared.
         let stamp = flow.with.modified.as_ref().or(flow.with.since.as_ref().map(|since| &since.field));
         let stamp = stamp.and_then(|stamp| stamp.as_field());
@@ -57,7 +75,7 @@ impl<'m> KeyLayout<'m> {
             if parts.iter().any(|part| reads(mapping, part)) {
                 layout.key.push(field?);
             } else if stamp.is_none_or(|stamp| !reads(mapping, stamp)) {
-                layout.rest.extend(field);
+                layout.rest.extend(field.filter(|field| !is_time_of_change(field)));
             }
         }
         // A rule that compares the key may have any other field beside it, only to tell two things under one key apart.
@@ -82,7 +100,7 @@ impl<'m> KeyLayout<'m> {
         self.rest.iter().filter(|field| matches!(field.kind, FieldType::Text { .. }))
     }
 
-    pub(super) fn has_parent_in_key(&self) -> bool {
+    pub fn has_parent_in_key(&self) -> bool {
         self.key.iter().any(|field| field.has_references())
     }
 
@@ -97,28 +115,33 @@ impl<'m> KeyLayout<'m> {
         self.description(view).is_some_and(|before| Some(before) != self.description(&self.held(row)))
     }
 
-    /// Sorted, each once. Pairs count too, since `Blue Mug` may be one of a kind where neither of its words is.
+    /// Sorted, each once.
     pub(super) fn clues(&self, row: &Fields) -> Vec<Clue> {
         let mut clues = Vec::new();
         for field in self.texts().map(|field| field.id) {
-            let (mut previous, mut count) = (None, 0);
+            let (mut previous, mut count) = ([None; 2], 0);
             crosstie_match::each_word(text_in(row, field).map_or("", Text::as_str), &mut |word| {
                 count += 1;
-                if count <= MOST_WORDS {
-                    let clue = |seed| Clue { field, hash: xxh3_64_with_seed(word.as_bytes(), seed) };
-                    clues.extend(could_name(word).then(|| clue(0)));
-                    clues.extend(previous.replace(clue(0).hash).map(clue));
+                if count > MOST_WORDS {
+                    return;
                 }
+                let singular = word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word);
+                let clue =
+                    |kind, seed| Clue { field, kind, hash: xxh3_64_with_seed(singular.as_bytes(), seed) };
+                let is_code = word.len() >= DIGITS_OF_A_CODE && word.contains(|c: char| c.is_ascii_digit());
+                let alone = clue(if is_code { ClueKind::Code } else { ClueKind::Word }, 0);
+                clues.extend(could_name(word).then_some(alone));
+                clues.extend(previous.iter().flatten().map(|&before| clue(ClueKind::Pair, before)));
+                previous = [Some(alone.hash), previous[0]];
             });
         }
         sorted_set(clues)
     }
 
-    /// Whether only the key differs. A row that is keyed by another parent is another thing, as the same role is when
-    /// someone else has it.
-    pub(super) fn differs_only_in_key(&self, old: &Fields, new: &Fields) -> bool {
-        self.has_same_parents(old, new)
-            && self.rest.iter().all(|field| old.value(field.id) == new.value(field.id))
+    /// It is the same for two rows that differ only in their keys. The parents in a key count, since a row that is keyed
+    /// by another parent is another thing, as the same role is when someone else has it.
+    pub(super) fn all_but_key(&self, row: &Fields) -> ValuesDigest {
+        digest(self.rest.iter().chain(self.key.iter().filter(|field| field.has_references())), row)
     }
 
     /// In how many fields a row has changed to the value that `giver` held.
@@ -142,6 +165,11 @@ fn could_name(text: &str) -> bool {
         || text.len() >= DIGITS_OF_A_CODE && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn is_called_a_name(field: &str) -> bool {
+pub(in crate::flow) fn is_called_a_name(field: &str) -> bool {
     ["name", "title", "label", "description", "email"].iter().any(|word| field.to_lowercase().ends_with(word))
+}
+
+fn is_time_of_change(field: &Field) -> bool {
+    matches!(field.kind, FieldType::DateTime | FieldType::Date)
+        && ["updat", "modif", "chang", "write"].iter().any(|stem| field.name.to_lowercase().contains(stem))
 }

@@ -13,7 +13,7 @@ use super::{
 pub(super) struct UnknownParent {
     /// The index of the reference among the key's fields.
     pub part: usize,
-    /// The parent's flow has been read since the row's own flow last was, and has not put a row with that ID in doubt.
+    /// The parent's flow has been read since the row's own flow last was.
     pub is_read_since: bool,
 }
 
@@ -40,7 +40,7 @@ impl KeyLayout<'_> {
         gone.retain(|row| !moved.contains(&row.link.identity.key));
     }
 
-    /// Sets aside the rows whose keys differ only in parents that the hub does not know yet.
+    /// Sets aside the rows whose keys differ only in parents that the hub has not read yet.
     pub(super) fn await_parents(
         &self,
         gone: &mut Vec<FormerRow>,

@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, RecordId, Reference, Value};
+use crosstie_model::{RecordId, Reference, Value};
 
 use super::{is_match_key, lacks_match_keys};
 use crate::{
-    Cause, Conflict, ConflictCause, Engine, EngineError, EntityKey, Entry, Life, Nuance, Problem, Record,
-    Replica, Resolution, RowEvidence, Seen, Side, Slot, Verdict, Via,
+    Cause, Conflict, ConflictCause, Engine, EngineError, EntityKey, Entry, Life, Link, Nuance, Problem,
+    Record, Replica, Resolution, RowEvidence, Seen, Side, Slot, Verdict, Via,
     inbound::identity::change::matches_itself,
     inbound::{
         Entity, IncomingEntity, Intent,
@@ -77,7 +77,7 @@ impl<'a> Engine<'a> {
                 let mut parted = Record::clone(&record);
                 parted.free_link(index);
                 self.save_bookkeeping(incoming.domain, parted)?;
-                return self.reopen_references(incoming.domain, &record, index).map(|()| None);
+                return self.reopen_references(incoming, &record, index).map(|()| None);
             }
             (Some((record, index)), _) => {
                 let Some(problem) = self.sign_of_reuse(incoming, key, &record, index)? else {
@@ -94,7 +94,7 @@ impl<'a> Engine<'a> {
                     false => self.lose_row(&mut parted, index),
                 }
                 self.save_bookkeeping(incoming.domain, parted)?;
-                self.reopen_references(incoming.domain, &record, index)?;
+                self.reopen_references(incoming, &record, index)?;
                 // Its old record is over, so nothing is at stake, and the row goes on as any new one.
                 if is_free && waiting.is_none() {
                     return Ok(None);
@@ -136,11 +136,11 @@ impl<'a> Engine<'a> {
     /// old record after all, so that is listed.
     fn reopen_references(
         &mut self,
-        domain: &Domain,
+        incoming: &IncomingEntity,
         record: &Record,
         index: usize,
     ) -> Result<(), EngineError> {
-        let source = record.replicas[index].source;
+        let (domain, source) = (incoming.domain, record.replicas[index].source);
         let (Some(link), Some(sound)) =
             (record.replicas[index].link(), self.set.ledger(domain.id).source(source).read_through)
         else {
@@ -151,6 +151,12 @@ impl<'a> Engine<'a> {
             |slot: &Slot| slot.source == source && slot.transaction.is_some_and(|given| given.batch > sound);
         for id in self.referrers_of(domain, record)? {
             let (children, before) = (self.domain(id.domain())?, self.set.record(id)?);
+            // If the parent's key was edited, a child whose own key has that as a part has moved along with it.
+            let has_it_in_key =
+                |own: &Link| format!("|{}|", own.identity.key).contains(&format!("|{}|", link.identity.key));
+            if !incoming.entity.may_be.is_empty() && before.links_of(source).any(has_it_in_key) {
+                continue;
+            }
             let mut child = Record::clone(&before);
             for field in children.fields.iter().filter(|field| field.has_references()) {
                 let Some(slot) = child.slots.get_mut(field.id).filter(|slot| is_doubted(slot)) else {
@@ -312,15 +318,15 @@ impl<'a> Engine<'a> {
             format!("its key now names record {named}")
         } else if !others.is_empty() {
             format!("its values now match {}", listed(&others))
-        } else if incoming.shifted.is_some() {
-            "its match key has changed, and a key has passed from one row to another, as in a reloaded table"
-                .into()
         } else if owners == [record.id] {
             "it holds other values, and another row has much of what it held, as if its key had been edited"
                 .into()
         } else if !owners.is_empty() {
             let others = Vec::from_iter(owners.iter().copied().filter(|&id| id != record.id));
             format!("it now has much of what the row of {} held", listed(&others))
+        } else if incoming.shifted.is_some() {
+            "its match key has changed, and a key has passed from one row to another, as in a reloaded table"
+                .into()
         } else if has_lost_key && (changed_match_key || is_unvouched) {
             "it has lost the key that it had, and holds other values".into()
         } else if known.is_rekeyed && !keeps_key && is_unvouched {
