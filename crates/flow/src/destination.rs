@@ -141,6 +141,7 @@ impl<'e> Destination<'e> {
             .filter_map(|at| refused.remove(&at).map(Err).or_else(|| answers.next()))
             .collect();
         self.confirm_key_changes(&sent, &mut results);
+        self.note_unsure_keys(job, &sent, &results);
         self.check_results(job, writes, &mut results).map(|()| results)
     }
 

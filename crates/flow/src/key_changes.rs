@@ -81,10 +81,18 @@ impl Destination<'_> {
 
     /// For a flow that has no links. Points each update at its row's new ID, if an earlier try has changed the key
     /// already. Returns the old and the new ID of each such row.
-    pub fn redirect_moved(&self, job: &Job, writes: &mut [&mut Write]) -> RunResult<Vec<(Text, Text)>> {
+    pub fn redirect_moved(&self, job: &mut Job, writes: &mut [&mut Write]) -> RunResult<Vec<(Text, Text)>> {
         let possible = self.key_changes(writes.iter().map(|write| &**write));
-        let possible = Vec::from_iter(possible.into_iter().map(|(_, old, new)| (old, new)));
+        let unsure = writes.iter().filter_map(|write| write.id()).flat_map(|id| job.state.unsure_keys.of(id));
+        let mut possible = Vec::from_iter(possible.into_iter().map(|(_, old, new)| (old, new)).chain(unsure));
+        possible.sort_by(|one, other| one.0.cmp(&other.0));
+        let asked_at = job.now();
         let moved = self.find_moved_rows(job, &possible, &|_, _, _| OldId::SameRow)?;
+        writes
+            .iter()
+            .filter_map(|write| write.id())
+            .for_each(|id| job.state.unsure_keys.forget_shown_of(id, asked_at));
+        moved.iter().for_each(|(old, _)| job.state.unsure_keys.forget(old));
         redirect(writes.iter_mut().map(|write| &mut **write), &moved);
         Ok(moved)
     }
@@ -138,6 +146,27 @@ impl Destination<'_> {
                 }
             }
         }
+    }
+
+    /// Remembers the changes of keys that have failed, and yet may have been made.
+    pub(crate) fn note_unsure_keys(
+        &self,
+        job: &mut Job,
+        writes: &[&Write],
+        results: &[Result<Written, Fault>],
+    ) {
+        let may_be_made = |result: &Result<_, _>| match result {
+            Err(Fault::Unanswered(..)) => true,
+            Err(Fault::Refused(_)) => self.endpoint.capabilities().failed_write_may_be_made,
+            _ => false,
+        };
+        let failed = writes.iter().zip(results).filter(|(_, result)| may_be_made(result));
+        let (changes, now) = (self.key_changes(failed.map(|(write, _)| *write)), job.now());
+        job.state.unsure_keys.note(
+            changes.into_iter().map(|(_, old, new)| (old, new)),
+            now,
+            self.endpoint.lag,
+        );
     }
 
     fn can_find_rows(&self) -> bool {

@@ -43,6 +43,27 @@ fn the_promise_holds_whatever_misbehaviour_a_seed_draws() {
     check(None, 30, &["crashes", "answers lost", "deletes", "writes of child rows"]);
 }
 
+/// Each of these seeds needs several faults to meet, which the first few seeds never draw.
+#[test]
+fn rare_coincidences_keep_the_promise() {
+    for (seed, case) in [
+        (8_204_544, "a key is changed by a write that fails, and then edited again"),
+        (8_204_516, "a key is changed, cannot be read back, and is then edited again"),
+        (8_201_601, "the lag of child rows runs out between a read and its write"),
+        (8_206_212, "one item's write is rolled back while a user edits another"),
+        (8_207_609, "one item's write is refused quietly while a user edits another"),
+        (8_214_136, "an unanswered write's item is tidied while a user edits another"),
+        (8_206_723, "a mirror ignores a write to child rows that lag"),
+        (8_207_555, "an unanswered write replaces an edit that waits in quarantine"),
+        (8_208_465, "a row is renumbered while new rows wait for a create in doubt"),
+        (8_213_351, "a mirror's reference is written without an answer, and its target is deleted"),
+    ] {
+        if let Err(failure) = Simulation::Flows(None).run(seed, None, TraceLength::AsDrawn) {
+            panic!("{case}: {failure}");
+        }
+    }
+}
+
 /// A test for each misbehaviour, with the case that shows that it happened.
 macro_rules! survives {
     ($($name:ident: $misbehaviour:ident, $case:literal;)*) => {$(

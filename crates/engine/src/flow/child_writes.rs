@@ -31,6 +31,9 @@ pub struct ChildWrites {
     /// The parents for which a call has timed out in this run. The server may still be working on it.
     #[cbor(skip)]
     timed_out: BTreeSet<Text>,
+    /// The parents whose children were not believed when this run last asked for their rows.
+    #[cbor(skip)]
+    unbelieved: BTreeSet<Text>,
     #[cbor(skip)]
     run_started_at: Option<Moment>,
 }
@@ -50,6 +53,10 @@ impl ChildWrites {
                 "a call for its child rows has timed out, so the next run looks at them again".into(),
             );
         }
+        // The lag may have run out since then, but a write would still overwrite an edit that was in that answer.
+        if self.unbelieved.contains(parent.trim()) && self.unseen_until(endpoint, parent, now).is_none() {
+            return Some("it waits until its child rows have been read again".into());
+        }
         let until = self.unseen_until(
             endpoint,
             parent,
@@ -64,6 +71,16 @@ impl ChildWrites {
         let is_lagging = !self.recent.is_empty()
             && endpoint.id.id(row).is_some_and(|id| self.unseen_until(endpoint, id, asked_at).is_some());
         is_lagging.then(|| endpoint.take_children(row)).is_some()
+    }
+
+    /// [`Self::hide_lagging`] for a row that was asked for by its ID, as it is before a write.
+    pub fn hide_lagging_answer(&mut self, endpoint: &Endpoint, row: &mut Json, asked_at: Moment) {
+        let is_hidden = self.hide_lagging(endpoint, row, asked_at);
+        match endpoint.id.id(row).map(|id| Text::from(id.trim())) {
+            Some(id) if is_hidden => _ = self.unbelieved.insert(id),
+            Some(id) => _ = self.unbelieved.remove(&id),
+            None => {}
+        }
     }
 
     fn unseen_until(&self, endpoint: &Endpoint, parent: &str, now: Moment) -> Option<Moment> {

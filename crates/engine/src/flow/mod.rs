@@ -5,7 +5,7 @@
 //! - `creates`: whether a create may be called, and what became of it.
 //! - `absence`: whether a row that a read lacks has been deleted.
 //! - `answer`, `write_check` and `probe`: whether a write was really made, and how it was stored.
-//! - `key_changes`: whether a row has moved to another ID, because its key was written.
+//! - `key_changes` and `unsure_keys`: whether a row has moved to another ID, because its key was written.
 //! - `key_edits`: whether a gone row and a new one are one row, whose key was changed in its system.
 //! - `last_ids`: whether a table's last row is a new thing under a deleted row's ID.
 //! - `lost_children`: whether it is an accident that many rows have lost their child rows.
@@ -39,6 +39,7 @@ mod resemblance;
 mod state;
 mod time;
 mod unknown_codes;
+mod unsure_keys;
 mod versions;
 mod write_check;
 
@@ -77,5 +78,6 @@ pub use state::{
 pub(crate) use time::is_earlier;
 pub use time::{Freshness, KnownTimes, freshness};
 pub use unknown_codes::UnknownCodes;
+pub use unsure_keys::UnsureKeys;
 pub use versions::{ItemVersions, LastSent, PendingUpdate, SharedFields, TwoWayCheck, modified_at};
 pub use write_check::{Observation, RowComparison, UnconfirmedWrite};

@@ -178,6 +178,9 @@ pub struct FlowState {
     #[n(23)]
     #[cbor(default)]
     pub child_writes: super::ChildWrites,
+    #[n(24)]
+    #[cbor(default)]
+    pub unsure_keys: super::UnsureKeys,
 }
 
 /// The items that the system's total counts, but that a read in several parts did not bring. That is fine if they

@@ -5,7 +5,7 @@ use crosstie_model::{Field, FieldUpdate, ItemChange, Patch, RecordId, Value};
 use super::IncomingEntity;
 use crate::{
     Engine, EngineError, Record, Replica,
-    lists::{Merged, as_tidied, in_order_of, merge, same_items},
+    lists::{Merged, as_tidied, changed_as_in, in_order_of, merge, same_items},
     references::Target,
     survivorship,
 };
@@ -25,6 +25,15 @@ impl IncomingEntity<'_, '_> {
     /// The entity's whole value for a field, with the items in the order in which they were sent.
     fn as_listed(&self, field: &Field) -> Option<&Value> {
         self.entity.unsorted.get(field.id).filter(|_| self.entity.cleaning(field.id).is_none())
+    }
+
+    /// Whether a part of its list that a flow has written, and not seen since, is as it was before that write.
+    pub(super) fn shows_untaken_part(&self, replica: &Replica, field: &Field, theirs: &Value) -> bool {
+        let before = replica.unconfirmed.get(field.id).and_then(|before| before.first());
+        let held = replica.view().value(field.id);
+        before
+            .filter(|_| self.entity.via.is_some() && field.merges_items())
+            .is_some_and(|before| !same_items(field, &changed_as_in(field, (held, before), theirs), held))
     }
 }
 
@@ -70,9 +79,17 @@ impl Engine<'_> {
         // A write's echo may come with an edit to another item. What the system has only tidied is no part of that edit.
         let mut echoes =
             Vec::from_iter(written.iter().map(|written| as_tidied(field, (&held, written), &theirs)));
+        for unanswered in self.unanswered_values(incoming, replica, field.id) {
+            let sent = completed(self.resolve(field, source, unanswered, found)?);
+            echoes.push(as_tidied(field, (&held, &sent), &theirs));
+        }
         if let Some(before) = replica.unconfirmed.get(field.id) {
-            let before = self.resolve(field, source, before.first().unwrap_or(&Value::Empty), found)?;
-            echoes.push(as_tidied(field, (&completed(before), &held), &theirs));
+            let is_update = !before.is_empty();
+            let before =
+                completed(self.resolve(field, source, before.first().unwrap_or(&Value::Empty), found)?);
+            echoes.push(as_tidied(field, (&before, &held), &theirs));
+            // A flow's write may have been ignored. An item that is still as it was before must not undo that write.
+            echoes.extend((is_update && incoming.entity.via.is_some()).then_some(before));
         }
         // An echo that comes alone is left for `compare_with_writes`, which opens a dispute.
         let known = [&held, &theirs].into_iter().chain(&written);

@@ -217,7 +217,7 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// [`Self::list_overwritten_edits`] for when the next entity comes before the acknowledgement. That entity may
+    /// [`Self::list_overwritten_edits`] for when the next entity comes before any answer to the write. That entity may
     /// be the write's echo, or the edit of a user who saw only what was written.
     pub(super) fn list_edits_under_echo(
         &mut self,
@@ -228,10 +228,12 @@ impl<'a> Engine<'a> {
         let replica = &record.replicas[index];
         let Some(waiting) = replica.quarantined_edits() else { return Ok(()) };
         let echoed = incoming.entity.fields.iter().filter_map(|(field, given)| {
-            let (written, edit) = (replica.being_written(field)?, waiting.news.get(field)?);
+            let unanswered = self.unanswered_values(incoming, replica, field).last();
+            let (written, edit) = (replica.being_written(field).or(unanswered)?, waiting.news.get(field)?);
             (given.over(edit) != *edit).then(|| (field, written.clone()))
         });
-        self.list_overwritten_edits(incoming.domain, &record, replica, &echoed.collect())
+        let echoed = echoed.collect();
+        self.list_overwritten_edits(incoming.domain, &record, replica, &echoed)
     }
 
     /// Queues the records whose creates this entry may hold, or may have held until now.

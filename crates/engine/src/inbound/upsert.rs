@@ -52,6 +52,15 @@ impl<'a> Engine<'a> {
         let mut changed = false;
         for reading in &readings {
             changed |= self.apply_news(incoming, &mut draft, reading)?;
+            // The record has kept that part. But a user may have put the old one back, so the list is listed.
+            let (record, field) = (&draft.record, reading.field);
+            if reading.news().is_some()
+                && incoming.shows_untaken_part(&record.replicas[draft.index], field, &reading.theirs)
+            {
+                let cause = Some(ConflictCause::NotTaken);
+                let conflict = self.conflict_with_held(record, draft.index, field, &reading.theirs, cause)?;
+                draft.conflicts.extend(conflict);
+            }
         }
         if draft.outcome == Outcome::Unchanged && changed {
             draft.outcome = Outcome::Updated;

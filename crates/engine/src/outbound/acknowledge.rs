@@ -4,12 +4,14 @@
 
 use std::time::Duration;
 
-use crosstie_model::{DeliveryId, Domain, Fields, Moment, RawEntity, RecordId, Source, SourceId, Text};
+use crosstie_model::{
+    DeliveryId, Domain, Fields, Moment, RawEntity, RecordId, Source, SourceId, Text, Value,
+};
 
 use crate::{
     Delivered, Delivery, Engine, EngineError, EntityKey, Failure, Identity, InFlightWrite, Instruction, Life,
     Op, Outbox, Record, Replica, Request, RowEvidence, Slot, SourceEntity, Space, WaiverTerm,
-    inbound::as_held, survivorship,
+    inbound::as_held, references::forgotten_reference, survivorship,
 };
 
 /// After this many failures a request waits for a steward, or for a change to its record.
@@ -107,6 +109,7 @@ impl Engine<'_> {
                                     .outbox
                                     .instruction
                                     .get_or_insert(Instruction::ResendIfChanged(write.version));
+                                replica.forget_written_references(domain, &write);
                             }
                         }
                     }
@@ -355,6 +358,19 @@ fn named_keys(
         }
         _ => None,
     })
+}
+
+impl Replica {
+    /// A mirror may or may not hold the references that this write carried. If a target is deleted before the write is
+    /// made again, even a resend would leave its reference out, and so leave it dangling. A placeholder has it emptied.
+    fn forget_written_references(&mut self, domain: &Domain, write: &InFlightWrite) {
+        for field in domain.fields.iter().filter(|field| !field.required) {
+            if matches!(write.values.value(field.id), sent @ Value::Reference(_) if sent != self.view().value(field.id))
+            {
+                self.view_mut().set(field.id, Value::Reference(forgotten_reference()));
+            }
+        }
+    }
 }
 
 impl Outbox {

@@ -101,6 +101,10 @@ impl HubFlowRun<'_> {
         pass: &ListPass,
         mark: ReadMark,
     ) -> RunResult<bool> {
+        // A row that is held back may be an absent one under a new ID.
+        if intake.echoes.unmatched_rows() > 0 {
+            return Ok(false);
+        }
         let (endpoint, is_complete) = (self.destination.endpoint, reading.is_complete());
         let settled = self.visible_before(reading.started_at);
         let rollback_signs = job.store.rollback_signs()?;
@@ -334,7 +338,7 @@ impl HubFlowRun<'_> {
         let (asked_at, mut rows) = (job.now(), self.destination.connector.get(writes));
         first_fatal_fault(&rows).map_or(Ok(()), Err)?;
         for row in rows.iter_mut().flatten().flatten() {
-            job.state.child_writes.hide_lagging(self.destination.endpoint, &mut row.fields, asked_at);
+            job.state.child_writes.hide_lagging_answer(self.destination.endpoint, &mut row.fields, asked_at);
         }
         let (mut entities, mut answers) = (Vec::new(), Vec::with_capacity(rows.len()));
         for (id, row) in writes.iter().filter_map(|write| write.id()).zip(rows) {

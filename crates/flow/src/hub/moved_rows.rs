@@ -2,7 +2,10 @@
 //! lost, or along with a parent's key.
 
 use crosstie_connect::Write;
-use crosstie_engine::{Op, Request, flow::PendingWrite};
+use crosstie_engine::{
+    Op, Request,
+    flow::{OldId, PendingWrite},
+};
 use crosstie_hub::{FlowChanges, view::plain_fields};
 use crosstie_model::{Fields, RecordId, Text, flow::Path};
 
@@ -26,7 +29,11 @@ impl HubFlowRun<'_> {
         for records in job.store.records_with_pending_writes()?.chunks(JUDGED_AT_ONCE) {
             self.follow_rows_of(job, records, true)?;
         }
-        Ok(())
+        let (unsure, asked_at) = (Vec::from_iter(job.state.unsure_keys.all()), job.now());
+        let moved = self.destination.find_moved_rows(job, &unsure, &|_, _, _| OldId::SameRow)?;
+        moved.iter().for_each(|(old, _)| job.state.unsure_keys.forget(old));
+        job.state.unsure_keys.forget_shown(asked_at);
+        job.commit(FlowChanges { key_changes: moved, ..FlowChanges::default() })
     }
 
     /// Points a delivery's writes at their rows, where those have moved since the read.
@@ -99,6 +106,7 @@ impl HubFlowRun<'_> {
         let moved = self.destination.find_moved_rows(job, &possible, &|at, at_old, at_new| {
             writes[at].judge(channel, &mapper.stored(at_old).1, &mapper.stored(at_new).1)
         })?;
+        moved.iter().for_each(|(old, _)| job.state.unsure_keys.forget(old));
         job.commit(FlowChanges { key_changes: moved.clone(), ..FlowChanges::default() })?;
         Ok(moved)
     }

@@ -11,7 +11,7 @@ use crosstie_engine::flow::{
     RowComparison, UnconfirmedWrite, has_key,
 };
 use crosstie_hub::{ExpectedRow, FlowChanges};
-use crosstie_model::{RawEntity, RecordId, Text};
+use crosstie_model::{Moment, RawEntity, RecordId, Text};
 
 use super::{HubFlowRun, kept_rows::KEPT, probe::probe_rows};
 use crate::job::{Job, MESSAGES_PER_PAGE, RunResult};
@@ -65,6 +65,14 @@ impl HubFlowRun<'_> {
         let shown_fields = if is_read_back { &job.state.shown_fields[..] } else { &[] };
         let mut held =
             self.mapper.compare_mirrored_row(&write.item, &write.payload, row, shown_fields, observation);
+        // Children that may lag were taken out of the row, so they are looked at later.
+        let may_lag = |name: &mut Text| {
+            !accepted.is_create
+                && probe.is_some()
+                && !endpoint.child_lag().is_zero()
+                && self.mapper.flow.fields_written_apart().any(|apart| apart == name.as_str())
+        };
+        held.differing.extend(held.unshown.extract_if(.., may_lag));
         if is_short_answer && probe.is_some() {
             held.differing.append(&mut held.unshown);
         }
@@ -107,7 +115,9 @@ impl HubFlowRun<'_> {
             return Ok(false);
         }
         let page_size = if probe == Probe::InList { usize::MAX } else { MESSAGES_PER_PAGE };
-        let (settled, awaited) = (self.visible_before(job.now()), self.awaited_deletes());
+        let by_children =
+            Moment(job.now().0.saturating_sub(self.destination.endpoint.child_lag().as_micros() as i64));
+        let (settled, awaited) = (self.visible_before(job.now()).min(by_children), self.awaited_deletes());
         let before = job.store.messages(&awaited)?;
         let dropped = before.iter().flatten().filter(|message| message.state == MessageState::Dropped);
         let mut has_resent = self.confirm(job, probe, dropped.cloned().collect())?;
