@@ -11,6 +11,7 @@ mod dry_run;
 mod hub;
 mod job;
 mod key_changes;
+mod outside_reads;
 mod reading;
 mod remote;
 mod runner;

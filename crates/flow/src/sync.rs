@@ -18,6 +18,7 @@ use crate::{
     direct::DirectFlowRun,
     hub::HubFlowRun,
     job::{Job, RunError, RunKind, RunResult},
+    outside_reads::{ParentReads, last_problem},
     runner::OpenConnector,
     write_order::WriteOrder,
 };
@@ -84,7 +85,17 @@ impl SyncRun<'_> {
         }
         hub_flows.sort_by_cached_key(|(index, _)| place_in_sync(&stores[*index]));
         step_each(&mut jobs, hub_flows.iter_mut(), |_, job| Ok(job.store.note_sync().map(|()| false)?));
-        step_each(&mut jobs, hub_flows.iter_mut(), |flow, job| flow.read(job).map(|()| false));
+        let mut parent_reads = ParentReads::from_iter(stores.iter().map(|store| (store.name().into(), None)));
+        for (index, flow) in &mut hub_flows {
+            let (job, store) = (&mut jobs[*index], &stores[*index]);
+            if !job.is_halted {
+                let read = self.read_parents_in_key((flow, store), job, &mut parent_reads, open);
+                read.and_then(|()| flow.read(job)).unwrap_or_else(|halt| job.halt(halt));
+            }
+            if job.is_halted && flow.key_layout().is_some() {
+                parent_reads.insert(store.name().into(), Some(last_problem(job)));
+            }
+        }
         // Subscriptions run after the reads, which may bring the records that a publisher's records are to match.
         let subscriptions = self.subscribe(names)?;
         step_each(&mut jobs, hub_flows.iter_mut(), |_, job| Ok(job.store.trace_origins().map(|()| false)?));

@@ -8,21 +8,19 @@ mod cycles;
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Mutex,
-    thread::sleep,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use crosstie_engine::Op;
-use crosstie_hub::{FlowStore, Lease};
-use crosstie_model::{Moment, RecordId, Text, flow::HubFlow};
+use crosstie_hub::FlowStore;
+use crosstie_model::{Moment, RecordId, Text};
 
 use crate::{
-    Options,
     hub::HubFlowRun,
-    job::{Job, RunError, RunKind, RunResult},
+    job::{Job, RunResult},
+    outside_reads::{ReadOutcome, last_problem},
     runner::OpenConnector,
-    sync::{FlowRuns, LEASE_POLL_INTERVAL, SyncRun},
+    sync::{FlowRuns, SyncRun},
 };
 
 const WRITES: &[Op] = &[Op::Restore, Op::Create, Op::Update];
@@ -30,12 +28,6 @@ const DELETES: &[Op] = &[Op::Delete];
 
 /// A read that ended longer ago than this is made again.
 const FRESH_FOR: Duration = Duration::from_secs(60);
-/// How long to wait for the lease of a child flow that is running elsewhere. That run may be waiting for this one,
-/// so the wait must end.
-const LEASE_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// When a flow's read ended, or why it may have left rows out.
-type ReadOutcome = Result<Moment, String>;
 
 pub(crate) struct WriteOrder<'t, 'r, 'f, 'o> {
     sync: &'t SyncRun<'t>,
@@ -173,46 +165,13 @@ impl<'t, 'r, 'f, 'o> WriteOrder<'t, 'r, 'f, 'o> {
         last_read(flow, job)
     }
 
-    /// Reads a flow that is not part of this run. It gets no options, since those such as `--allow-mass-delete`
-    /// were meant for other flows.
     fn read_outside_flow(&mut self, store: &FlowStore, for_job: usize) -> RunResult<ReadOutcome> {
-        let sync =
-            SyncRun { kind: RunKind::ReadOnly, options: Options::default(), listen: &|_| (), ..*self.sync };
-        let lease = Mutex::new(self.lease(store)?);
-        let mut job = Job::begin(&sync, &lease, store.clone())?;
-        let mut read = |flow: &HubFlow| {
-            job.state.suspension.clone().map(RunError::Flow).map_or(Ok(()), Err)?;
-            let mut flow = HubFlowRun::open(store, flow, self.open)?;
-            flow.read(&mut job)?;
-            job.store.trace_origins()?;
-            Ok::<_, RunError>(flow.read_at())
-        };
-        let ended = store.flow().as_hub().map_or(Ok(None), &mut read);
-        let ended =
-            ended.map_err(|halt| job.halt(halt)).unwrap_or_default().ok_or_else(|| last_problem(&job));
-        for warning in job.finish()?.warnings {
-            self.jobs[for_job]
-                .warn(format!("`{}` was read for these deletes, and says: {warning}", store.name()));
-        }
-        Ok(ended)
-    }
-
-    fn lease(&self, store: &FlowStore) -> RunResult<Box<dyn Lease>> {
-        let (mut lease, start) = (self.sync.repo.flows().lease()?, Instant::now());
-        while !lease.take(&store.lease_name()).map_err(crosstie_hub::Error::from)? {
-            if start.elapsed() > LEASE_TIMEOUT {
-                return Err(RunError::Flow("another run has it. The next run tries again".into()));
-            }
-            sleep(LEASE_POLL_INTERVAL);
-        }
-        Ok(lease)
+        let Some(hub_flow) = store.flow().as_hub() else { return Ok(Err(String::new())) };
+        let flow = HubFlowRun::open(store, hub_flow, self.open);
+        self.sync.read_outside(store, flow, &mut self.jobs[for_job], "these deletes")
     }
 }
 
 fn last_read(flow: &HubFlowRun, job: &Job) -> ReadOutcome {
     flow.read_at().ok_or_else(|| last_problem(job))
-}
-
-fn last_problem(job: &Job) -> String {
-    job.run.error.as_ref().or(job.run.warnings.last()).cloned().unwrap_or_default()
 }

@@ -387,7 +387,14 @@ impl<'d> Draft<'d> {
                 _ if rows.overlaps(at) => PAIRS_BEYOND_CHANCE,
                 _ => PAIRS_WITH_NO_SHARED_VALUE,
             };
-            is_comparable && agreeing == 0 && compared >= fewest && !any(&|side| side.column().is_required())
+            // New rows would get a made-up value in a required column, so that takes more. A name is never left out.
+            let is_needed = any(&|side| side.column().is_required())
+                && (compared < PAIRS_BEYOND_CHANCE
+                    || evidence.names.contains(&at)
+                    || evidence.roles[at] == Role::Stamp);
+            // Each system has its own way to hash a password.
+            let is_own_secret = compared > 0 && any(&|side| is_secret(&side.column().name));
+            agreeing == 0 && (is_own_secret || is_comparable && compared >= fewest && !is_needed)
         }
     }
 

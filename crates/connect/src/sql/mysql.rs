@@ -29,8 +29,9 @@ const UNAVAILABLE: [u16; 5] = [1040, 1053, 1290, 1317, 1927];
 const CONFLICT: [u16; 2] = [1020, 1213];
 /// The error codes for a lock that could not be had, after a wait and with `NOWAIT`.
 const LOCKED: [u16; 2] = [1205, 3572];
-/// The error codes for a duplicate entry, without and with the name of its index.
-const DUPLICATE: [u16; 2] = [1062, 1586];
+/// The error codes for a duplicate entry, without and with the name of its index. The last two are for one that a
+/// cascade would make in a child table.
+const DUPLICATE: [u16; 4] = [1062, 1586, 1761, 1762];
 const INCOMPLETE_ROLLBACK: u16 = 1196;
 
 /// The warnings with which a server that is not in strict mode stores another value: null in a column that

@@ -42,7 +42,11 @@ impl<'m> LostChildren<'m> {
         Self(taken.map(|field| Count { field, emptied: 0, filled: 0 }).collect())
     }
 
-    /// Counts the row's children, and returns whether it lacks any. Only such a row need be compared with its view.
+    pub fn has_fields(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    /// Counts a linked row's children, and returns whether it lacks any. Only such a row need be compared with its view.
     pub fn note_row(&mut self, row: &RawEntity) -> bool {
         let mut lacks_any = false;
         for count in &mut self.0 {
@@ -64,18 +68,16 @@ impl<'m> LostChildren<'m> {
         has_lost
     }
 
-    /// `links` is how many rows the hub knew before the read. `listed` is how many a complete read has shown. After any
-    /// other read, all the rows that have lost nothing count as having children.
-    pub fn mass_loss(&self, links: usize, listed: Option<usize>) -> Option<MassLoss<'m>> {
+    /// `unread` is how many linked rows the read was not to show. They count as having kept their children.
+    /// `is_stopped` says that the last read was refused. New rows have been linked since, and must not outweigh the loss.
+    pub fn mass_loss(&self, unread: usize, is_stopped: bool) -> Option<MassLoss<'m>> {
         let loss = |count: &Count<'m>| {
-            // New rows have had no children to lose.
-            let kept = listed.map(|listed| count.filled.saturating_sub(listed.saturating_sub(links)));
-            let out_of = kept.map_or(links, |kept| count.emptied + kept);
-            let is_all = listed.is_some() && count.filled == 0 && count.emptied >= FEWEST_IN_AN_EMPTIED_TABLE;
-            (is_all || is_most_of_many(count.emptied, out_of)).then_some(MassLoss {
+            let (rows, kept) = (count.emptied, count.filled + unread);
+            let is_all = (kept == 0 || is_stopped) && rows >= FEWEST_IN_AN_EMPTIED_TABLE;
+            (is_all || is_most_of_many(rows, rows + kept)).then_some(MassLoss {
                 field: count.field,
-                rows: count.emptied,
-                out_of,
+                rows,
+                out_of: rows + kept,
             })
         };
         self.0.iter().find_map(loss)

@@ -64,7 +64,9 @@ pub use direct::{
 pub use findings::FindingKind;
 pub use held_rows::{HeldRows, LastSeen};
 pub use key_changes::{KeyChange, OldId, PendingWrite, keep_unopposed, made_key_changes};
-pub use key_edits::{Doubt, FormerRow, KeyEditJudge, KeyEdits, KeyLayout, LookalikeSearch, ReadRow};
+pub use key_edits::{
+    Doubt, DoubtedKeys, FormerRow, KeyEditJudge, KeyEdits, KeyLayout, LookalikeSearch, ReadRow,
+};
 pub use late_writes::{DELETE_WAITS, LONGEST_WRITE, LateWrites};
 pub use lookalike::{CandidateOriginals, Fingerprint, LookalikeIndex, Overlap, is_unrelated_row};
 pub use lost_children::{LostChildren, MassLoss};

@@ -181,6 +181,10 @@ pub struct FlowState {
     #[n(24)]
     #[cbor(default)]
     pub unsure_keys: super::UnsureKeys,
+    /// It has stopped because too many rows had lost their child rows.
+    #[n(25)]
+    #[cbor(default)]
+    pub has_lost_children: bool,
 }
 
 /// The items that the system's total counts, but that a read in several parts did not bring. That is fine if they

@@ -127,7 +127,10 @@ impl HubFlowRun<'_> {
             }
             false => return Ok(false),
         };
-        absent.links.retain(|link| !intake.key_edits.waiting.contains(&link.identity.key));
+        absent.links.retain(|link| {
+            !intake.key_edits.waiting.contains(&link.identity.key)
+                && self.doubted_keys.within(&link.identity.id).is_none()
+        });
         let findings =
             if is_complete { findings::all_as_resolved(job, FindingKind::Absent)? } else { Findings::new() };
         if is_complete && !endpoint.deletes_missing {

@@ -25,7 +25,6 @@ use crate::{
 #[derive(Default)]
 pub(super) struct KeyEditSearch<'m> {
     layout: Option<KeyLayout<'m>>,
-    has_doubted_parents: bool,
     unlinked: HeldRows,
     overwritten: HeldRows,
     found: KeyEdits,
@@ -59,9 +58,7 @@ impl KeyEditSearch<'_> {
                 matches!(Via::of(row), Some(Via::List | Via::ListByKeys)) && row.get("_op").is_none();
             match seen.next().filter(|_| is_plain) {
                 Some(LastSeen::Never) if row.get("_record").is_none() => self.unlinked.push(row),
-                Some(LastSeen::Other(view))
-                    if self.has_doubted_parents || layout.has_new_description(row, &view) =>
-                {
+                Some(LastSeen::Other(view)) if layout.has_new_description(row, &view) => {
                     self.overwritten.push(row)
                 }
                 _ => return true,
@@ -89,7 +86,7 @@ impl KeyEditSearch<'_> {
             layout,
             unlinked: &unlinked,
             overwritten: &overwritten,
-            has_doubted_parents: self.has_doubted_parents,
+            doubted_keys: end.doubted_keys,
             listing,
             is_complete,
             settled,
@@ -173,14 +170,28 @@ fn presence(destination: &Destination, links: &[&AbsentLink], end: &PassEnd) -> 
 }
 
 impl<'f> HubFlowRun<'f> {
+    /// None unless its key is made of fields, which users may edit.
+    pub fn key_layout(&self) -> Option<KeyLayout<'f>> {
+        KeyLayout::of(self.mapper, self.key_parts())
+    }
+
     pub(super) fn search_for_key_edits(&self, job: &Job) -> RunResult<KeyEditSearch<'f>> {
-        let layout = match KeyLayout::of(self.mapper, self.key_parts()) {
+        let layout = match self.key_layout() {
             Some(layout) if job.store.has_links()? => Some(layout),
             _ => None,
         };
-        let has_doubted_parents = layout.as_ref().is_some_and(KeyLayout::has_parent_in_key)
-            && job.store.may_have_doubted_parents()?;
-        Ok(KeyEditSearch { layout, has_doubted_parents, ..KeyEditSearch::default() })
+        Ok(KeyEditSearch { layout, ..KeyEditSearch::default() })
+    }
+
+    /// Call it before a read or a delivery, since another flow's read may have put more keys in doubt.
+    pub(super) fn find_doubted_keys(&mut self, job: &mut Job) -> RunResult {
+        if self.key_layout().is_some_and(|layout| layout.has_parent_in_key()) {
+            self.doubted_keys = job.store.doubted_keys_of_parents()?;
+        }
+        if !self.doubted_keys.is_empty() {
+            job.warn("a parent's key may have been edited, so the rows under it wait until its quarantine entry is settled".into());
+        }
+        Ok(())
     }
 
     /// Moves the links, and then gives the hub their rows, whose new keys are now ordinary edits.

@@ -18,12 +18,21 @@ pub(super) struct ChildGuard<'m> {
     /// How many links the source had before the read.
     links: usize,
     held: HeldRows,
+    /// The flow has stopped for lost children, and no read has shown since that they are back.
+    pub is_stopped: bool,
 }
 
 impl ChildGuard<'_> {
     /// Keeps the rows that have lost children, and returns the others.
     pub fn hold(&mut self, store: &FlowStore, mut rows: Vec<RawEntity>) -> RunResult<Vec<RawEntity>> {
-        let childless = Vec::from_iter(rows.extract_if(.., |row| self.counts.note_row(row)));
+        if !self.counts.has_fields() {
+            return Ok(rows);
+        }
+        let mut are_linked =
+            store.are_linked(rows.iter().map(|row| row.id().unwrap_or_default()))?.into_iter();
+        let childless = Vec::from_iter(
+            rows.extract_if(.., |row| are_linked.next() == Some(true) && self.counts.note_row(row)),
+        );
         if childless.is_empty() {
             return Ok(rows);
         }
@@ -38,7 +47,11 @@ impl ChildGuard<'_> {
 
     /// Returns the held rows, unless they are too many to believe.
     pub fn release(&mut self, end: &PassEnd) -> RunResult<HeldRows> {
-        match self.counts.mass_loss(self.links, (end.coverage == Coverage::All).then(|| end.listing.len())) {
+        let unread =
+            if end.coverage == Coverage::All { 0 } else { self.links.saturating_sub(end.listing.len()) };
+        let loss = self.counts.mass_loss(unread, self.is_stopped);
+        self.is_stopped = loss.is_some() || self.is_stopped && !end.has_ended;
+        match loss {
             None => Ok(std::mem::take(&mut self.held)),
             Some(MassLoss { field, rows, out_of }) => Err(RunError::Flow(format!(
                 "{rows} of the {out_of} rows that had child rows for `{}` have none in this read, so no child row was \
@@ -55,6 +68,11 @@ impl<'f> HubFlowRun<'f> {
         if job.sync.options.allow_mass_delete || links == 0 {
             return Ok(ChildGuard::default());
         }
-        Ok(ChildGuard { counts: LostChildren::of(self.mapper), links, held: HeldRows::default() })
+        Ok(ChildGuard {
+            counts: LostChildren::of(self.mapper),
+            links,
+            held: HeldRows::default(),
+            is_stopped: job.state.has_lost_children,
+        })
     }
 }

@@ -33,7 +33,7 @@ mod waiting_lists;
 use std::collections::HashSet;
 
 use crosstie_connect::{AllowedChanges, Connector, Fault, Needs, TablePlan};
-use crosstie_engine::flow::{ForeignRows, Mapper, UnreadableRows, WaitingCreate, WriteAttempts};
+use crosstie_engine::flow::{DoubtedKeys, ForeignRows, Mapper, UnreadableRows, WaitingCreate, WriteAttempts};
 use crosstie_hub::FlowStore;
 use crosstie_model::{
     Formula, Moment, RecordId,
@@ -72,6 +72,8 @@ pub(crate) struct HubFlowRun<'f> {
     /// After this time, the child flows must be read again before more rows are deleted.
     deletes_until: Option<Moment>,
     foreign: ForeignRows,
+    /// The rows that have one of these keys in their IDs are left alone.
+    doubted_keys: DoubtedKeys,
 }
 
 impl<'f> HubFlowRun<'f> {
@@ -161,6 +163,7 @@ impl<'f> HubFlowRun<'f> {
             children,
             deletes_until: None,
             foreign,
+            doubted_keys: DoubtedKeys::default(),
         })
     }
 

@@ -88,6 +88,7 @@ impl HubFlowRun<'_> {
         may_be_sent: bool,
     ) -> RunResult<Vec<(Text, Text)>> {
         let mut pending = if records.is_empty() { Vec::new() } else { job.store.pending_writes(records)? };
+        pending.retain(|write| self.doubted_keys.within(&write.id).is_none());
         if !may_be_sent {
             // Since the read, only a parent's new key can have moved a row.
             pending.retain(|write| self.id_with(write, &write.renamed).is_some());

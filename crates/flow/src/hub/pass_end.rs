@@ -1,6 +1,6 @@
 //! What a pass over a flow's list has shown, for the rows that were kept back until its end.
 
-use crosstie_engine::flow::Listing;
+use crosstie_engine::flow::{DoubtedKeys, Listing};
 use crosstie_model::Moment;
 
 pub(super) struct PassEnd<'p> {
@@ -12,6 +12,7 @@ pub(super) struct PassEnd<'p> {
     pub is_whole: bool,
     /// A link that was made after this time may have a row that no read shows yet.
     pub settled: Moment,
+    pub doubted_keys: &'p DoubtedKeys,
 }
 
 /// Which rows a pass was to show.

@@ -9,7 +9,7 @@ use crosstie_engine::{
     flow::{BeforeCall, DELETE_WAITS, RereadResult},
 };
 use crosstie_hub::FlowChanges;
-use crosstie_model::{RawEntity, RecordId, Text};
+use crosstie_model::{RawEntity, RecordId, Text, shortened};
 
 use super::HubFlowRun;
 use crate::job::{Job, RunResult};
@@ -58,6 +58,10 @@ impl HubFlowRun<'_> {
                     .may_undo_delete(self.destination.endpoint, &request.record.to_string());
             (self.unreadable.reason_to_hold(request))
                 .or_else(|| blocked.get(&request.record).cloned())
+                .or_else(|| {
+                    let key = shortened(self.doubted_keys.within(request.entity_id.as_ref()?)?, 100);
+                    Some(format!("it waits, since its parent's key `{key}` may have been edited. Settle that quarantine entry"))
+                })
                 .or_else(|| may_be_undone.then(|| DELETE_WAITS.into()))
         };
         let start = |request: &Request| match self.write_for(request) {

@@ -53,6 +53,7 @@ impl HubFlowRun<'_> {
         if !self.mapper.flow.reads {
             return if is_polled { self.check_mirror(job) } else { Ok(()) };
         }
+        self.find_doubted_keys(job)?;
         self.follow_moved_rows(job)?;
         let former_keys = self.unconfirm_links_if_moved(job)?;
         let has_merges = self.destination.endpoint.merged_into.is_some() && job.store.has_links()?;
@@ -113,7 +114,8 @@ impl HubFlowRun<'_> {
             let entities = intake.reported(failed.into_iter().map(|message| message.item).collect())?;
             self.submit(job, entities)?;
         }
-        let has_held_webhook = self.take_webhooks(job, &mut intake)?;
+        // Nothing would bring a webhook's row again if it were passed over, so they all stay in the inbox.
+        let has_held_webhook = !self.doubted_keys.is_empty() || self.take_webhooks(job, &mut intake)?;
         match reading {
             Some(reading) => self.poll(job, &mut intake, reading)?,
             None => keep_unreadable(job, &intake).map(|()| self.read_at = Some(job.now()))?,
@@ -213,7 +215,9 @@ impl HubFlowRun<'_> {
             }
         }
         self.submit(job, std::mem::take(&mut intake.deletes))?;
-        self.read_deletions(job, &pass.listing)?;
+        if self.doubted_keys.is_empty() {
+            self.read_deletions(job, &pass.listing)?;
+        }
         let mut blocking_rows = [job.store.outlived_rows()?, self.rows_waited_for(job)?].concat();
         let whole = Some(&pass.listing).filter(|_| reading.is_complete() && pass.gap.is_none());
         // A system that is sent no deletes keeps the rows of ended records, and direct flows go on referring to
@@ -225,10 +229,11 @@ impl HubFlowRun<'_> {
         }
         self.recheck_rows_of_ended(job, blocking_rows, whole)?;
         let hides_rows = self.follow_absences(job, intake, &mut reading, &pass, mark)?;
+        let has_left_rows = intake.key_edits.has_left_rows || !self.doubted_keys.is_empty();
         let is_whole = reading.is_complete()
             && pass.gap.is_none()
             && !hides_rows
-            && !intake.key_edits.has_left_rows
+            && !has_left_rows
             && intake.unreadable.values().all(Option::is_none);
         let whole_since = is_whole.then_some(reading.started_at);
         self.settle_by_read(job, intake, whole_since)?;
@@ -243,7 +248,7 @@ impl HubFlowRun<'_> {
             job.state.unconfirmed_deletes = Default::default();
         }
         let (is_complete, cursor) = (reading.is_complete(), reading.end(job, &pass.summary));
-        if !intake.key_edits.has_left_rows {
+        if !has_left_rows {
             job.state.cursor = cursor;
         } else if is_complete || intake.key_edits.needs_complete_read {
             job.state.cursor = None;
@@ -323,6 +328,7 @@ impl HubFlowRun<'_> {
                     has_ended: read.is_ok(),
                     is_whole: read.as_ref().is_ok_and(is_whole),
                     settled,
+                    doubted_keys: &self.doubted_keys,
                 };
                 intake.release(&self.destination, &end, |rows| drop(sender.send(rows)))?;
                 read.map_err(RunError::from)
@@ -330,6 +336,7 @@ impl HubFlowRun<'_> {
             let report = self.load(job, receiver.into_iter().flatten());
             (report, reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
+        job.state.has_lost_children = intake.child_guard.is_stopped;
         self.count(job, &report?);
         // A read that is resumed will not bring the rows again whose links have yet to move.
         self.follow_key_edits(job, &mut intake.key_edits)?;
@@ -376,8 +383,11 @@ impl HubFlowRun<'_> {
     ) -> RunResult<LoadReport> {
         let (names, mut counts) =
             ((self.mapper.domain.name.as_str(), self.mapper.source.name.as_str()), job.run.counts);
+        let doubted_keys = &self.doubted_keys;
         let loaded = job.store.repo().intake(names.0, names.1).load(
-            entities.map(Ok::<_, Infallible>),
+            entities
+                .filter(|row| doubted_keys.within(row.id().unwrap_or_default()).is_none())
+                .map(Ok::<_, Infallible>),
             LoadMode::Poll,
             &mut |report| {
                 counts.read = job.run.counts.read + report.entities;

@@ -536,6 +536,7 @@ fn an_emptied_child_table_deletes_nothing_until_a_person_confirms_it() {
             ]);
         }
         assert_says(&scene.sync(), &["18 of the 18 rows"]);
+        assert_says(&scene.sync(), &["18 of the 48 rows"]);
         erp.sql(&["DELETE FROM line"]);
         scene.sync_with(&[], crosstie_flow::Options { allow_mass_delete: true, ..Default::default() });
         assert_eq!(ledger_lines(&scene), [""; 0]);

@@ -223,7 +223,7 @@ fn a_time_of_change_that_moves_with_the_key_is_no_difference() {
         &[(
             "item",
             "code TEXT PRIMARY KEY, name TEXT, updated_at TEXT",
-            "fields: {code: text, name: text, updated_at: datetime}",
+            "fields: {code: text, name: text, updated_at: text}",
         )],
         "INSERT INTO item VALUES ('A', 'Mug', '2020-01-01T00:00:00Z')",
     );
@@ -496,7 +496,7 @@ fn sync_each(scene: &Scene, flows: &[&str]) {
 }
 
 #[test]
-fn children_that_moved_with_a_parents_key_wait_until_the_parents_flow_has_been_read() {
+fn children_that_moved_with_a_parents_key_follow_it_even_if_only_their_own_flows_run() {
     for edit in ["", "UPDATE price SET amount = 6 WHERE list = 'b'"] {
         let scene = priced_products("");
         crm(&scene, "UPDATE product SET sku = 'MUG2' WHERE sku = 'MUG'");
@@ -512,16 +512,90 @@ fn children_that_moved_with_a_parents_key_wait_until_the_parents_flow_has_been_r
 }
 
 #[test]
-fn a_waiting_child_is_deleted_once_the_parents_flow_shows_no_edited_key() {
+fn a_child_that_is_given_another_parent_is_a_new_row() {
     for parent in ["INSERT INTO product VALUES ('PEN', 'Pen', 3)", ""] {
         let scene = priced_products("");
         let edit = "UPDATE price SET sku = 'PEN' WHERE list = 'b'";
         scene.sql_in("crm.db", &format!("PRAGMA foreign_keys = OFF; {edit}; {parent}"));
         sync_each(&scene, &["crm-price", "ledger-price"]);
-        assert_eq!(scene.rows("SELECT sku FROM price WHERE list = 'b'"), ["MUG"]);
         scene.sync();
         let expected = Vec::from_iter((!parent.is_empty()).then_some("PEN|"));
         assert_eq!(scene.rows("SELECT sku, memo FROM price WHERE list = 'b'"), expected);
+    }
+}
+
+fn stocked_variants() -> Scene {
+    const CASCADE: &str = "ON UPDATE CASCADE ON DELETE CASCADE";
+    let scene = Scene::new();
+    let tables = format!(
+        "CREATE TABLE product ($sku TEXT PRIMARY KEY, name TEXT, cost INTEGER);
+         CREATE TABLE variant ($sku TEXT REFERENCES product {CASCADE}, size TEXT, weight INTEGER, PRIMARY KEY (sku, size));
+         CREATE TABLE stock ($sku TEXT, size TEXT, site TEXT, count INTEGER, PRIMARY KEY (sku, size, site),
+            FOREIGN KEY (sku, size) REFERENCES variant {CASCADE})"
+    );
+    crm(&scene, &tables.replace('$', ""));
+    scene.sql(&tables.replace('$', "memo TEXT, "));
+    crm(
+        &scene,
+        "INSERT INTO product VALUES ('MUG', 'Mug', 5), ('PEN', 'Pen', 2), ('CAP', 'Cap', 9);
+         INSERT INTO variant VALUES ('MUG', 'S', 1), ('MUG', 'L', 2), ('PEN', 'S', 3), ('CAP', 'S', 4);
+         INSERT INTO stock VALUES ('MUG', 'S', 'n', 10), ('MUG', 'L', 'n', 20), ('PEN', 'S', 'n', 30), ('CAP', 'S', 'n', 40)",
+    );
+    let flows = ["crm", "ledger"].map(|side| {
+        let with = |table| format!("domain: {table}, with: {{connection: {side}, table: {table}, missing: delete}}");
+        format!(
+            "  {side}-product: {{{}}}\n  {side}-variant: {{{}}}\n  {side}-stock: {{{}, fields: {{'*': same, variant: {{field: [sku, size]}}}}}}\n",
+            with("product"), with("variant"), with("stock")
+        )
+    });
+    scene.deploy(&format!(
+        "{DATABASES}
+domains:
+  product: {{fields: {{sku: text, name: text, cost: integer}}, {BOTH}}}
+  variant: {{fields: {{sku: {{type: reference, to: product, required: true}}, size: text, weight: integer}}, {BOTH}}}
+  stock: {{fields: {{variant: {{type: reference, to: variant, required: true}}, site: text, count: integer}}, {BOTH}}}
+flows:\n{}",
+        flows.concat()
+    ));
+    scene.sync();
+    scene.sql("UPDATE variant SET memo = weight; UPDATE stock SET memo = count");
+    scene
+}
+
+/// However the flows are run while a steward settles one entry after the other, no row is mixed up with another.
+#[test]
+fn every_level_of_children_stays_with_its_parent_while_that_is_in_doubt() {
+    let trade =
+        "UPDATE product SET sku = 'X' WHERE sku = 'MUG'; UPDATE product SET sku = 'MUG' WHERE sku = 'PEN';
+        UPDATE product SET sku = 'PEN' WHERE sku = 'X'";
+    let pass_on =
+        "UPDATE product SET sku = 'OLD' WHERE sku = 'MUG'; INSERT INTO product VALUES ('MUG', 'Stapler', 3);
+        INSERT INTO variant VALUES ('MUG', 'S', 7); INSERT INTO stock VALUES ('MUG', 'S', 'n', 70)";
+    for (edit, decisions) in [
+        (trade, [("PEN", Some("MUG")), ("MUG", Some("PEN"))]),
+        (pass_on, [("OLD", Some("MUG")), ("MUG", None)]),
+        (pass_on, [("MUG", None), ("OLD", Some("MUG"))]),
+    ] {
+        for flows in [&[][..], &["crm-stock"], &["crm-variant", "ledger-stock"]] {
+            let (scene, case) = (stocked_variants(), format!("{decisions:?} with {flows:?}"));
+            crm(&scene, &format!("{edit}; UPDATE stock SET count = 41 WHERE sku = 'CAP'"));
+            scene.sql("PRAGMA foreign_keys = ON; DELETE FROM variant WHERE weight = 2; UPDATE stock SET count = 11 WHERE count = 10");
+            for (id, to) in decisions {
+                scene.sync_with(flows, Default::default());
+                settle(&scene, "product", id, to);
+            }
+            scene.sync_with(flows, Default::default());
+            scene.sync();
+            assert_eq!(scene.sync(), "", "{case}");
+            let stock =
+                "SELECT name, weight, count FROM product NATURAL JOIN variant NATURAL JOIN stock ORDER BY 2";
+            let mut expected = vec!["Mug|1|11", "Pen|3|30", "Cap|4|41"];
+            expected.extend((edit == pass_on).then_some("Stapler|7|70"));
+            assert_eq!(scene.rows_in("crm.db", stock), expected, "{case}");
+            let with_memos = "SELECT name, weight, count FROM product JOIN variant USING (sku) JOIN stock USING (sku, size)
+                WHERE variant.memo IS nullif(weight, 7) || '' AND stock.memo IS nullif(count / 10 * 10, 70) || '' ORDER BY 2";
+            assert_eq!(scene.rows(with_memos), expected, "{case}");
+        }
     }
 }
 

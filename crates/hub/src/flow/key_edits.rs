@@ -5,15 +5,17 @@ use std::collections::HashMap;
 use crosstie_engine::{
     Cause, EntityKey, Facts, Tally,
     flow::{
-        AbsentLink, FormerRow, HeldRows, KeyEditJudge, KeyEdits, KeyLayout, Listing, LookalikeSearch, ReadRow,
+        AbsentLink, DoubtedKeys, FormerRow, HeldRows, KeyEditJudge, KeyEdits, KeyLayout, Listing,
+        LookalikeSearch, ReadRow,
     },
 };
-use crosstie_model::{Moment, RawEntity, Text};
+use crosstie_model::{Domain, EntryId, Moment, RawEntity, Text};
+use crosstie_store::EntryFilter;
 
 use super::{rows::unlisted, store::FlowStore};
 use crate::{
     Result, identity_of,
-    storage::{ROWS_AT_ONCE, linked_records},
+    storage::{ROWS_AT_ONCE, linked_records, walk_entries},
 };
 
 /// What one read has shown, and the rows that it has kept back.
@@ -21,9 +23,10 @@ pub struct KeyEditRead<'r> {
     pub layout: &'r KeyLayout<'r>,
     /// The rows that have no live link.
     pub unlinked: &'r HeldRows,
-    /// The linked rows that have a new description. With `has_doubted_parents`, all that have changed.
+    /// The linked rows that have a new description.
     pub overwritten: &'r HeldRows,
-    pub has_doubted_parents: bool,
+    /// The rows and the links under these are not judged.
+    pub doubted_keys: &'r DoubtedKeys,
     pub listing: &'r Listing,
     /// The read has asked for every row, and has ended.
     pub is_complete: bool,
@@ -31,14 +34,23 @@ pub struct KeyEditRead<'r> {
     pub settled: Moment,
 }
 
+impl KeyEditRead<'_> {
+    fn judged(&self, rows: &HeldRows) -> impl Iterator<Item = Vec<RawEntity>> {
+        rows.chunks(ROWS_AT_ONCE).map(|mut rows| {
+            rows.retain(|row| self.doubted_keys.within(row.id().unwrap_or_default()).is_none());
+            rows
+        })
+    }
+}
+
 impl FlowStore {
     /// The verdicts take it that each row which the read lacks is gone. The caller has to make sure of that.
     pub fn key_edits(&self, read: &KeyEditRead) -> Result<KeyEdits> {
         let (mut overwritten, mut awaiting_parents) = (Vec::new(), Vec::new());
-        for rows in read.overwritten.chunks(ROWS_AT_ONCE) {
+        for rows in read.judged(read.overwritten) {
             overwritten.extend(self.overwritten_rows(read.layout, &rows)?);
         }
-        let links = if read.is_complete {
+        let mut links = if read.is_complete {
             self.absent_links(read.listing, read.settled)?.links
         } else {
             let mut search = LookalikeSearch::new(read.layout);
@@ -49,9 +61,10 @@ impl FlowStore {
             })?;
             self.unlisted_lookalikes(search, read)?
         };
+        links.retain(|link| read.doubted_keys.within(&link.identity.id).is_none());
         let mut edits = KeyEdits::default();
-        if !links.is_empty() || !overwritten.is_empty() || read.has_doubted_parents {
-            let gone = self.former_rows(read.layout, links)?.into_iter().flatten().collect();
+        if !links.is_empty() || !overwritten.is_empty() {
+            let gone = self.former_rows(links)?.into_iter().flatten().collect();
             let mut judge = KeyEditJudge::new(read.layout, gone, overwritten);
             self.each_new_row(read, |row| judge.offer(row))?;
             let source = self.channel()?.1;
@@ -70,19 +83,45 @@ impl FlowStore {
         Ok(edits)
     }
 
-    /// Whether a parent of the flow's rows may be waiting in quarantine as one whose key was edited.
-    pub fn may_have_doubted_parents(&self) -> Result<bool> {
-        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
-        for parents in self.model().domains.iter().filter(|other| other.descendants.contains(&domain.id)) {
-            let ledger = tx.ledger(parents.id)?;
-            if [Cause::UnknownOrigin, Cause::IdReused]
-                .iter()
-                .any(|&cause| ledger.count(Tally::Quarantined(source.id, cause)) > 0)
-            {
-                return Ok(true);
+    /// The keys that are in doubt in the flow's system, among those of the domains that its own depends on.
+    pub fn doubted_keys_of_parents(&self) -> Result<DoubtedKeys> {
+        let ((domain, source), mut tx, mut keys) = (self.channel()?, self.read()?, DoubtedKeys::default());
+        let is_ancestor = |other: &&Domain| other.id != domain.id && other.descendants.contains(&domain.id);
+        for parents in self.model().domains.iter().filter(is_ancestor) {
+            for cause in [Cause::UnknownOrigin, Cause::IdReused] {
+                if tx.ledger(parents.id)?.count(Tally::Quarantined(source.id, cause)) == 0 {
+                    continue;
+                }
+                let filter = EntryFilter { source: Some(source.id), cause: Some(cause), ..EntryFilter::OPEN };
+                walk_entries(&mut tx, EntryId::floor(parents.id), filter, |tx, entries| {
+                    let doubts = || entries.iter().filter(|entry| entry.doubts_key());
+                    let ids =
+                        Vec::from_iter(doubts().flat_map(|entry| entry.problem.candidates.iter().copied()));
+                    let records = tx.records(&ids)?;
+                    let mut records = records.iter();
+                    doubts().for_each(|entry| {
+                        keys.add(entry, records.by_ref().take(entry.problem.candidates.len()).flatten())
+                    });
+                    Ok(())
+                })?;
             }
         }
-        Ok(false)
+        Ok(keys)
+    }
+
+    /// The flows that read these domains from the same system.
+    pub fn flows_reading(&self, domains: &[&str]) -> Result<Vec<FlowStore>> {
+        let (own, source) = self.channel()?;
+        let mut stores = self.repo.flows().stores()?;
+        stores.retain(|store| {
+            store.flow().as_hub().is_some_and(|flow| {
+                flow.reads
+                    && flow.with.connection.name == source.name
+                    && flow.domain != own.name
+                    && domains.contains(&flow.domain.as_str())
+            })
+        });
+        Ok(stores)
     }
 
     fn unlisted_lookalikes(
@@ -105,7 +144,7 @@ impl FlowStore {
 
     /// Visits the unlinked rows that the hub has never known.
     fn each_new_row(&self, read: &KeyEditRead, mut visit: impl FnMut(ReadRow)) -> Result<()> {
-        for rows in read.unlinked.chunks(ROWS_AT_ONCE) {
+        for rows in read.judged(read.unlinked) {
             let ids = ids_of(&rows);
             let known = self.have_rows(&ids)?.into_iter().zip(self.are_known(&ids)?);
             let unknown = rows.iter().zip(known).filter(|(_, known)| *known == (false, false));
@@ -124,12 +163,12 @@ impl FlowStore {
             Some((row, links.into_iter().find(|link| link.identity.key == identity_of(source, id).key)?))
         });
         let (rows, links): (Vec<_>, Vec<_>) = linked.unzip();
-        let pairs = self.former_rows(layout, links)?.into_iter().zip(self.read_rows(layout, &rows)?);
+        let pairs = self.former_rows(links)?.into_iter().zip(self.read_rows(layout, &rows)?);
         Ok(pairs.filter_map(|(former, now)| Some((former?, now))).collect())
     }
 
     /// One for each link. It is None where the record is no longer live.
-    fn former_rows(&self, layout: &KeyLayout, links: Vec<AbsentLink>) -> Result<Vec<Option<FormerRow>>> {
+    fn former_rows(&self, links: Vec<AbsentLink>) -> Result<Vec<Option<FormerRow>>> {
         let (channel @ (domain, source), mut former) = (self.channel()?, Vec::with_capacity(links.len()));
         for links in links.chunks(ROWS_AT_ONCE) {
             let mut tx = self.read()?;
@@ -139,7 +178,7 @@ impl FlowStore {
             for (link, record) in links.iter().zip(&records) {
                 let live = record.as_ref().filter(|record| record.is_live());
                 former.push(
-                    live.map(|record| engine.former_row(channel, layout, record, link.clone()))
+                    live.map(|record| engine.former_row(channel, record, link.clone()))
                         .transpose()?
                         .flatten(),
                 );

@@ -173,6 +173,24 @@ fn columns_of_one_name_that_hold_each_systems_own_codes_are_not_overwritten() {
 }
 
 #[test]
+fn required_columns_that_differ_in_every_linked_row_are_not_overwritten_either() {
+    let rows = |mark| {
+        numbered(
+            "t (email, balance, password_hash)",
+            &format!("n || '@x', n + 0.{mark}, 'h{mark}' || n"),
+            (1, 12),
+        )
+    };
+    let pair = both(
+        "id SERIAL_KEY, email text unique, balance real not null, password_hash text not null",
+        &rows(25),
+        &rows(75),
+    );
+    assert_says(&pair.connect(), &["two.t.balance", "two.t.password_hash"]);
+    assert_eq!(pair.two.rows("select balance, password_hash from t where email = '1@x'"), ["1.75|h751"]);
+}
+
+#[test]
 fn ordinary_columns_stay_though_a_few_matched_rows_differ_in_them() {
     let pair = both(
         "id SERIAL_KEY, email text unique, phone text, city text, price decimal(6, 2) not null",

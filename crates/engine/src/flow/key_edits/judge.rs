@@ -15,7 +15,7 @@ const MOST_CANDIDATES: usize = 5;
 pub struct KeyEditJudge<'l> {
     layout: &'l KeyLayout<'l>,
     gone: Vec<FormerRow>,
-    /// Each linked row that has changed, as it was and as it is.
+    /// Each linked row with a new description, as it was and as it is.
     overwritten: Vec<(FormerRow, ReadRow)>,
     new: Vec<ReadRow>,
     /// The keys and the descriptions of the former rows.
@@ -28,29 +28,21 @@ impl<'l> KeyEditJudge<'l> {
     pub fn new(
         layout: &'l KeyLayout,
         mut gone: Vec<FormerRow>,
-        mut overwritten: Vec<(FormerRow, ReadRow)>,
+        overwritten: Vec<(FormerRow, ReadRow)>,
     ) -> Self {
-        let mut edits = KeyEdits::default();
         gone.retain(|row| row.link.row.seen != Seen::Never);
-        edits.waiting_links.extend(gone.extract_if(.., |row| row.has_doubted_parent).map(|row| row.link));
-        edits
-            .waiting_rows
-            .extend(overwritten.extract_if(.., |(_, now)| now.has_doubted_parent).map(|(_, now)| now.id));
-        overwritten.retain(|(former, now)| layout.description(&former.held) != layout.description(&now.held));
         let (mut digests, mut clues) = (HashSet::default(), HashSet::default());
         for FormerRow { held, .. } in gone.iter().chain(overwritten.iter().map(|(former, _)| former)) {
             digests.extend(layout.description(held).into_iter().chain([digest(&layout.key, held)]));
             clues.extend(layout.clues(held));
         }
-        Self { layout, gone, overwritten, new: Vec::new(), digests, clues, edits }
+        Self { layout, gone, overwritten, new: Vec::new(), digests, clues, edits: KeyEdits::default() }
     }
 
     /// Keeps the row only if it has something in common with a former row, since a read may bring a million.
     pub fn offer(&mut self, row: ReadRow) {
         let mut digests = self.layout.description(&row.held).into_iter().chain(row.keys.iter().copied());
-        if row.has_doubted_parent {
-            self.edits.waiting_rows.push(row.id);
-        } else if !row.unknown_parents.is_empty()
+        if !row.unknown_parents.is_empty()
             || digests.any(|digest| self.digests.contains(&digest))
             || self.layout.clues(&row.held).iter().any(|clue| self.clues.contains(clue))
         {

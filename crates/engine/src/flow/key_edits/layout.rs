@@ -104,6 +104,14 @@ impl<'m> KeyLayout<'m> {
         self.key.iter().any(|field| field.has_references())
     }
 
+    /// The names of the domains that the key refers to.
+    pub fn parents_in_key(&self) -> impl Iterator<Item = &str> {
+        self.key.iter().filter_map(|field| match &field.kind {
+            FieldType::Reference(reference) => Some(reference.to.as_str()),
+            _ => None,
+        })
+    }
+
     /// All the row's texts together. None if it has no text that could name a thing.
     pub(super) fn description(&self, row: &Fields) -> Option<ValuesDigest> {
         let has_name = self.texts().any(|field| text_in(row, field.id).is_some_and(|text| could_name(text)));
@@ -169,7 +177,10 @@ pub(in crate::flow) fn is_called_a_name(field: &str) -> bool {
     ["name", "title", "label", "description", "email"].iter().any(|word| field.to_lowercase().ends_with(word))
 }
 
+/// SQLite keeps times as text, so the name may have to show that it is one.
 fn is_time_of_change(field: &Field) -> bool {
-    matches!(field.kind, FieldType::DateTime | FieldType::Date)
-        && ["updat", "modif", "chang", "write"].iter().any(|stem| field.name.to_lowercase().contains(stem))
+    let name = field.name.to_lowercase();
+    let is_time = matches!(field.kind, FieldType::DateTime | FieldType::Date)
+        || ["_at", "_on", "date", "time", "modified", "updated"].iter().any(|end| name.ends_with(end));
+    is_time && ["updat", "modif", "chang", "write"].iter().any(|stem| name.contains(stem))
 }

@@ -12,12 +12,14 @@
 //! | share nothing that tells rows apart | two things |
 
 mod census;
+mod doubted_keys;
 mod judge;
 mod layout;
 mod parents;
 
 pub use census::{Census, LookalikeSearch};
 use crosstie_model::{Domain, Fields, RawEntity, Reference, Source, Text, Value};
+pub use doubted_keys::DoubtedKeys;
 pub use judge::KeyEditJudge;
 pub use layout::KeyLayout;
 pub(super) use layout::is_called_a_name;
@@ -35,19 +37,15 @@ pub struct FormerRow {
     link: AbsentLink,
     /// Each reference is in the ID that its target has now.
     held: Fields,
-    /// Its key names a parent that a row in quarantine may be.
-    has_doubted_parent: bool,
 }
 
-/// A row of the read that is new or has changed.
+/// A row of the read that is new, or that has a new description.
 pub struct ReadRow {
     id: Text,
     held: Fields,
     /// Its key, and what that was under each earlier ID of a parent. Such an ID may belong to another parent by now.
     keys: Vec<ValuesDigest>,
     unknown_parents: Vec<UnknownParent>,
-    /// Its key names a parent that waits in quarantine as one whose key may have been edited.
-    has_doubted_parent: bool,
 }
 
 /// A row of the read that may be this linked row under another key.
@@ -73,8 +71,7 @@ pub struct KeyEdits {
 impl ReadRow {
     /// The row's ID, if its key names a parent that the parent's next read may show to be an old one under a new key.
     pub fn awaiting_parent(&self) -> Option<&Text> {
-        (self.has_doubted_parent || self.unknown_parents.iter().any(|parent| !parent.is_read_since))
-            .then_some(&self.id)
+        self.unknown_parents.iter().any(|parent| !parent.is_read_since).then_some(&self.id)
     }
 }
 
@@ -82,7 +79,6 @@ impl Engine<'_> {
     pub fn former_row(
         &mut self,
         (domain, source): (&Domain, &Source),
-        layout: &KeyLayout,
         record: &Record,
         link: AbsentLink,
     ) -> Result<Option<FormerRow>, EngineError> {
@@ -91,13 +87,7 @@ impl Engine<'_> {
         for (field, value) in self.renamed_references(domain, record, &record.replicas[index])?.iter() {
             held.set(field, value.clone());
         }
-        let mut has_doubted_parent = false;
-        for field in &layout.key {
-            if let Value::Reference(Reference::Record(parent)) = record.value(field.id) {
-                has_doubted_parent |= self.is_row_in_doubt(*parent, source.id)?;
-            }
-        }
-        Ok(Some(FormerRow { link, held, has_doubted_parent }))
+        Ok(Some(FormerRow { link, held }))
     }
 
     /// `is_read_since` says whether a parent's flow has been read since the rows' own flow last was.
@@ -120,7 +110,6 @@ impl Engine<'_> {
                 keys: vec![digest(&layout.key, &held)],
                 held,
                 unknown_parents: Vec::new(),
-                has_doubted_parent: false,
             });
         }
         self.prefetch_target_records(parents.iter().map(|(.., target)| target.clone()).collect())?;
@@ -136,8 +125,6 @@ impl Engine<'_> {
                     former.set(layout.key[part].id, Value::Reference(Reference::Foreign(id.clone())));
                     row.keys.push(digest(&layout.key, &former));
                 }
-            } else if self.is_in_doubt(key)? {
-                row.has_doubted_parent = true;
             } else if is_listed && key.domain != domain.id {
                 row.unknown_parents.push(UnknownParent { part, is_read_since: is_read_since(key) });
             }

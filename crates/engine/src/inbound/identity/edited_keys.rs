@@ -1,41 +1,23 @@
 //! Rows that may be another record's row under an edited key. A flow marks them (see `flow::key_edits`), and they wait
 //! for a steward. Until then the record is not deleted, and the row gets no record of its own.
 
-use crosstie_model::{RawEntity, RecordId, SourceId};
+use crosstie_model::{RawEntity, RecordId};
 
 use crate::{
-    Cause, Engine, EngineError, EntityKey, Entry, Problem, Record,
+    Cause, Engine, EngineError, Entry, Problem, Record,
     inbound::{IncomingEntity, find::listed, shown_text},
     index::sorted_set,
 };
 
 impl Entry {
     /// Whether its row may be one that the hub knows under another key.
-    pub(super) fn doubts_key(&self) -> bool {
+    pub fn doubts_key(&self) -> bool {
         matches!(self.problem.cause, Cause::UnknownOrigin | Cause::IdReused)
             && self.entity.get(RawEntity::MAY_BE).is_some()
     }
 }
 
 impl Engine<'_> {
-    /// Whether a row with this ID waits as one whose key may have been edited.
-    pub(crate) fn is_in_doubt(&mut self, key: &EntityKey) -> Result<bool, EngineError> {
-        Ok(self.open_entry(key)?.is_some_and(|entry| entry.doubts_key()))
-    }
-
-    /// Whether such a row of this source may be this record's.
-    pub(crate) fn is_row_in_doubt(
-        &mut self,
-        record: RecordId,
-        source: SourceId,
-    ) -> Result<bool, EngineError> {
-        let record = self.set.record(record)?;
-        Ok(self
-            .unlinked_entries_naming(&record)?
-            .iter()
-            .any(|entry| entry.source == source && entry.doubts_key()))
-    }
-
     /// The live records that a flow has said this row may be.
     pub(super) fn possible_owners(
         &mut self,
