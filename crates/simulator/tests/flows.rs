@@ -56,6 +56,7 @@ fn rare_coincidences_keep_the_promise() {
         (8_206_723, "a mirror ignores a write to child rows that lag"),
         (8_207_555, "an unanswered write replaces an edit that waits in quarantine"),
         (8_208_465, "a row is renumbered while new rows wait for a create in doubt"),
+        (8_306_873, "a row that waits for a create in doubt matches a record that is due a create"),
         (8_213_351, "a mirror's reference is written without an answer, and its target is deleted"),
     ] {
         if let Err(failure) = Simulation::Flows(None).run(seed, None, TraceLength::AsDrawn) {

@@ -238,6 +238,8 @@ impl HubFlowRun<'_> {
         let whole_since = is_whole.then_some(reading.started_at);
         self.settle_by_read(job, intake, whole_since)?;
         if intake.echoes.unmatched_rows() > 0 {
+            // A rule might link one of those rows to a record that is due a create here.
+            self.has_unread_rows |= self.mapper.domain.has_match_rules();
             job.run.counts.deferred += intake.echoes.unmatched_rows() as u64;
             job.warn("new rows are held back, since one may be what a create in doubt made. Settle it to let them in".into());
             return Ok(());
