@@ -30,28 +30,26 @@ pub(crate) type ReadOutcome = Result<Moment, String>;
 pub(crate) type ParentReads = HashMap<String, Option<String>>;
 
 impl SyncRun<'_> {
-    /// If a parent's key is edited, the database changes the keys of its children too. Only a read of the parent shows
-    /// that, and without it a child's ID may name another parent's row. So this comes before each read of the children.
-    pub fn read_parents_in_key(
+    /// If a parent's key is edited, the database changes it in the rows of its children too. Only a read of the parent shows
+    /// that, and without it a child would seem to have another parent. So this comes before each read of the children.
+    pub fn read_keyed_parents(
         &self,
         (child, store): (&HubFlowRun, &FlowStore),
         job: &mut Job,
         reads: &mut ParentReads,
         open: &mut OpenConnector,
     ) -> RunResult {
-        let Some(layout) = child.key_layout().filter(|layout| layout.has_parent_in_key()) else {
-            return Ok(());
-        };
-        if self.kind == RunKind::Backlog || !store.has_links()? {
+        let parents = child.cascading_parents();
+        if parents.is_empty() || self.kind == RunKind::Backlog || !store.has_links()? {
             return Ok(());
         }
-        for parent in store.flows_reading(&Vec::from_iter(layout.parents_in_key()))? {
+        for parent in store.flows_reading(&parents)? {
             if !reads.contains_key(parent.name()) {
                 reads.insert(parent.name().into(), None);
                 let failure = self.read_parent(&parent, job, reads, open).err();
                 reads.insert(parent.name().into(), failure.map(|halt| halt.to_string()));
             }
-            if let Some(cause) = &reads[parent.name()] {
+            if let Some(cause) = reads[parent.name()].as_ref().filter(|_| child.has_parent_in_key()) {
                 let name = parent.name();
                 return Err(RunError::Flow(format!(
                     "it waits until `{name}` has been read, since its keys change with those of that flow's rows: {cause}"
@@ -71,7 +69,7 @@ impl SyncRun<'_> {
         let Some(hub_flow) = store.flow().as_hub() else { return Ok(()) };
         let flow = HubFlowRun::open(store, hub_flow, open)?;
         if flow.key_layout().is_some() {
-            self.read_parents_in_key((&flow, store), job, reads, open)?;
+            self.read_keyed_parents((&flow, store), job, reads, open)?;
             self.read_outside(store, Ok(flow), job, "its keys")?.map_err(RunError::Flow)?;
         }
         Ok(())

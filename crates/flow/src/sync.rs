@@ -89,7 +89,7 @@ impl SyncRun<'_> {
         for (index, flow) in &mut hub_flows {
             let (job, store) = (&mut jobs[*index], &stores[*index]);
             if !job.is_halted {
-                let read = self.read_parents_in_key((flow, store), job, &mut parent_reads, open);
+                let read = self.read_keyed_parents((flow, store), job, &mut parent_reads, open);
                 read.and_then(|()| flow.read(job)).unwrap_or_else(|halt| job.halt(halt));
             }
             if job.is_halted && flow.key_layout().is_some() {

@@ -154,6 +154,32 @@ impl Engine<'_> {
         Ok(pending)
     }
 
+    /// The record's rows in this source that refer to a parent by an ID which that has left.
+    pub fn displaced_rows(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        record: &Record,
+    ) -> Result<Vec<PendingWrite>, EngineError> {
+        let mut displaced = Vec::new();
+        for replica in record.undeleted_replicas().filter(|replica| replica.source == source.id) {
+            let renamed = self.renamed_references(domain, record, replica)?;
+            if let Some(link) = replica.link().filter(|_| !renamed.is_empty()) {
+                let (id, values, view) =
+                    (link.identity.id.clone(), Fields::default(), replica.view().clone());
+                displaced.push(PendingWrite {
+                    record: record.id,
+                    id,
+                    values,
+                    renamed,
+                    view,
+                    may_be_made: false,
+                });
+            }
+        }
+        Ok(displaced)
+    }
+
     pub(super) fn renamed_references(
         &mut self,
         domain: &Domain,
@@ -167,13 +193,14 @@ impl Engine<'_> {
                 let Reference::Foreign(id) = reference else { return Ok(Some(reference.clone())) };
                 let target = IdScheme::of(self.model, kind, replica.source).target(id).into_link();
                 let Some(key) = target else { return Ok(Some(reference.clone())) };
-                let successor = match (self.successor_of(&key)?, record.value(field.id)) {
-                    // The old ID may be another parent's by now, and so have no successor.
-                    (None, Value::Reference(Reference::Record(parent))) => {
+                // The old ID may be another parent's by now, so the record's own parent is asked first.
+                let own = match record.value(field.id) {
+                    Value::Reference(Reference::Record(parent)) => {
                         self.set.record(*parent)?.id_instead_of(&key)
                     }
-                    (successor, _) => successor,
+                    _ => None,
                 };
+                let successor = if own.is_some() { own } else { self.successor_of(&key)? };
                 Ok::<_, EngineError>(Some(Reference::Foreign(
                     successor.map_or_else(|| id.clone(), |new| new.id),
                 )))

@@ -185,6 +185,10 @@ pub struct FlowState {
     #[n(25)]
     #[cbor(default)]
     pub has_lost_children: bool,
+    /// The sum of its ancestors' `passed_keys` when its links last followed their parents.
+    #[n(26)]
+    #[cbor(default)]
+    pub passed_keys: u64,
 }
 
 /// The items that the system's total counts, but that a read in several parts did not bring. That is fine if they

@@ -102,6 +102,11 @@ pub struct SourceLedger {
     /// every field, since its view cannot show whether an edit crossed another.
     #[n(11)]
     pub first_batch_of_sync: Option<BatchId>,
+    /// How often one of its keys has seemed to pass from one row to another. The flows of its children compare this
+    /// with what they last saw.
+    #[n(12)]
+    #[cbor(default)]
+    pub passed_keys: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -169,6 +174,7 @@ impl Default for SourceLedger {
             last_delete_at: None,
             last_read_at: None,
             first_batch_of_sync: None,
+            passed_keys: 0,
         }
     }
 }

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, HashSet};
 use crosstie_connect::Write;
 use crosstie_engine::{
     RowEvidence, Via,
-    flow::{AbsentLink, Doubt, HeldRows, KeyEdits, KeyLayout, LastSeen},
+    flow::{AbsentLink, Doubt, HeldRows, KeyEdits, KeyLayout, LastSeen, Mapper},
 };
 use crosstie_hub::{FlowChanges, FlowStore, KeyEditRead};
-use crosstie_model::{RawEntity, RecordId, Text};
+use crosstie_model::{Field, FieldType, RawEntity, RecordId, Text, shortened};
 
 use super::{
     HubFlowRun,
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     destination::{Destination, first_fatal_fault},
-    job::{Job, RunResult},
+    job::{Job, RunError, RunResult},
 };
 
 /// One read's search for edited keys. The default searches for none.
@@ -183,11 +183,40 @@ impl<'f> HubFlowRun<'f> {
         Ok(KeyEditSearch { layout, ..KeyEditSearch::default() })
     }
 
-    /// Call it before a read or a delivery, since another flow's read may have put more keys in doubt.
+    /// The domains whose keys the system may change in this flow's rows, when a user edits them. Any system does so in
+    /// a row's own key, and a database also in its other references.
+    pub fn cascading_parents(&self) -> Vec<&'f str> {
+        let Mapper { flow, domain, .. } = self.mapper;
+        let mapped = flow.fields.iter().filter_map(|mapping| domain.field_named(&mapping.field));
+        let fields = match self.destination.connector.table() {
+            Some(_) => mapped.collect(),
+            None => self.key_layout().map(|layout| layout.key().to_vec()).unwrap_or_default(),
+        };
+        let target = |field: &'f Field| match &field.kind {
+            FieldType::Reference(reference) => Some(reference.to.as_str()),
+            _ => None,
+        };
+        fields.into_iter().filter_map(target).collect()
+    }
+
+    pub fn has_parent_in_key(&self) -> bool {
+        self.key_layout().is_some_and(|layout| layout.has_parent_in_key())
+    }
+
+    /// Finds which of its parents' keys wait for a steward, and fails if that leaves all its rows in doubt.
     pub(super) fn find_doubted_keys(&mut self, job: &mut Job) -> RunResult {
-        if self.key_layout().is_some_and(|layout| layout.has_parent_in_key()) {
-            self.doubted_keys = job.store.doubted_keys_of_parents()?;
+        if self.cascading_parents().is_empty() {
+            return Ok(());
         }
+        let doubted = job.store.doubted_keys_of_parents()?;
+        if let Some(id) = &doubted.passed {
+            return Err(RunError::Flow(format!(
+                "it waits, since the keys of its rows' parents may have passed from one row to another. Settle the \
+                 quarantine entries about that, such as the one for `{}`",
+                shortened(id, 100)
+            )));
+        }
+        self.doubted_keys = if self.has_parent_in_key() { doubted } else { Default::default() };
         if !self.doubted_keys.is_empty() {
             job.warn("a parent's key may have been edited, so the rows under it wait until its quarantine entry is settled".into());
         }

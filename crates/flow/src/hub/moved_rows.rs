@@ -1,6 +1,8 @@
 //! Lets links follow the rows whose keys have changed without the hub having heard of it: by a write whose answer was
 //! lost, or along with a parent's key.
 
+use std::collections::HashSet;
+
 use crosstie_connect::Write;
 use crosstie_engine::{
     Op, Request,
@@ -26,6 +28,7 @@ impl HubFlowRun<'_> {
         }
         // A parent's new ID makes its children due an update, in a cascade that may not be over.
         job.store.repo().work().settle()?;
+        self.follow_passed_keys(job)?;
         for records in job.store.records_with_pending_writes()?.chunks(JUDGED_AT_ONCE) {
             self.follow_rows_of(job, records, true)?;
         }
@@ -34,6 +37,21 @@ impl HubFlowRun<'_> {
         moved.iter().for_each(|(old, _)| job.state.unsure_keys.forget(old));
         job.state.unsure_keys.forget_shown(asked_at);
         job.commit(FlowChanges { key_changes: moved, ..FlowChanges::default() })
+    }
+
+    /// Once a steward has said where a parent's old key has gone, a row under that key is another parent's child. So each
+    /// link moves to its own parent's new key, without a look at the rows. If no row is there, it has been deleted.
+    fn follow_passed_keys(&self, job: &mut Job) -> RunResult {
+        let passed_keys = job.store.passed_keys_of_parents()?;
+        if passed_keys == job.state.passed_keys {
+            return Ok(());
+        }
+        let (displaced, mut taken) = (job.store.displaced_rows()?, HashSet::new());
+        let moves =
+            displaced.iter().filter_map(|row| Some((row.id.clone(), self.id_with(row, &row.renamed)?)));
+        let key_changes = moves.filter(|(_, new)| taken.insert(new.clone())).collect();
+        (job.state.passed_keys, job.state.cursor) = (passed_keys, None);
+        job.commit(FlowChanges { key_changes, ..FlowChanges::default() })
     }
 
     /// Points a delivery's writes at their rows, where those have moved since the read.

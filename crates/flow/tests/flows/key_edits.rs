@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use crate::{
     keys::{BOTH, DATABASES, PRICES, crm},
-    support::Scene,
+    support::{Scene, assert_says},
 };
 
 /// The same tables in both databases, each a domain with these fields. The ledger's have a `memo` of their own.
@@ -597,6 +597,59 @@ fn every_level_of_children_stays_with_its_parent_while_that_is_in_doubt() {
             assert_eq!(scene.rows(with_memos), expected, "{case}");
         }
     }
+}
+
+#[test]
+fn a_new_parents_child_is_not_taken_for_the_deleted_child_of_the_parent_that_had_its_key() {
+    let scene = stocked_variants();
+    crm(
+        &scene,
+        "DELETE FROM variant WHERE weight = 1; UPDATE product SET sku = 'OLD' WHERE sku = 'MUG';
+         INSERT INTO product VALUES ('MUG', 'Stapler', 3); INSERT INTO variant VALUES ('MUG', 'S', 7);
+         INSERT INTO stock VALUES ('MUG', 'S', 'n', 70)",
+    );
+    let stock = "SELECT sku, size, count FROM stock ORDER BY 1, 2";
+    let expected = scene.rows_in("crm.db", stock);
+    assert_says(&scene.sync(), &["crm-variant", "may have passed from one row to another"]);
+    settle(&scene, "product", "OLD", Some("MUG"));
+    settle(&scene, "product", "MUG", None);
+    scene.sync();
+    assert_eq!(scene.sync(), "");
+    assert_eq!([scene.rows(stock), scene.rows_in("crm.db", stock)], [expected.clone(), expected]);
+    assert_eq!(
+        scene.rows("SELECT sku, size, memo FROM variant ORDER BY 1, 2"),
+        ["CAP|S|4", "MUG|S|", "OLD|L|2", "PEN|S|3"]
+    );
+}
+
+#[test]
+fn children_with_ids_of_their_own_stay_with_parents_that_trade_their_keys() {
+    let scene = twin_tables(
+        &[
+            (
+                "product",
+                "sku TEXT PRIMARY KEY, name TEXT, cost INTEGER",
+                "fields: {sku: text, name: text, cost: integer}",
+            ),
+            (
+                "part",
+                "id INTEGER PRIMARY KEY AUTOINCREMENT, sku TEXT REFERENCES product ON UPDATE CASCADE, size TEXT",
+                "fields: {sku: {type: reference, to: product}, size: text}",
+            ),
+        ],
+        "INSERT INTO product VALUES ('MUG', 'Mug', 1), ('PEN', 'Pen', 2); INSERT INTO part VALUES (1, 'MUG', 'S'), (2, 'PEN', 'XL')",
+    );
+    crm(
+        &scene,
+        "UPDATE product SET sku = 'X' WHERE cost = 1; UPDATE product SET sku = 'MUG' WHERE cost = 2; UPDATE product SET sku = 'PEN' WHERE cost = 1",
+    );
+    sync_each(&scene, &["crm-part", "ledger-part"]);
+    settle(&scene, "product", "PEN", Some("MUG"));
+    settle(&scene, "product", "MUG", Some("PEN"));
+    scene.sync();
+    let parts = "SELECT sku, name, size FROM part JOIN product USING (sku) ORDER BY 1";
+    assert_eq!([scene.rows(parts), scene.rows_in("crm.db", parts)], [["MUG|Pen|XL", "PEN|Mug|S"]; 2]);
+    assert_eq!((scene.sync(), scene.disagreements("part")), (String::new(), (0, 0)));
 }
 
 /// Each thing has a word of its own in its name, which its row in the ledger has as its memo. Users move keys among the

@@ -8,7 +8,7 @@ use crosstie_model::{Domain, RecordId, Source, Text};
 use super::store::FlowStore;
 use crate::{
     Result, identity_of,
-    storage::{RepoTransaction, survivors, walk_requests},
+    storage::{ROWS_AT_ONCE, RepoTransaction, survivors, walk_requests},
 };
 
 impl FlowStore {
@@ -30,6 +30,30 @@ impl FlowStore {
             )?;
         }
         Ok(records)
+    }
+
+    /// How often a key has seemed to pass from one row to another in the flow's system, in the domains above its own.
+    pub fn passed_keys_of_parents(&self) -> Result<u64> {
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
+        let above = self.model().domains.iter().filter(|other| other.descendants.contains(&domain.id));
+        above.map(|parents| Ok(tx.ledger(parents.id)?.source(source.id).passed_keys)).sum()
+    }
+
+    /// The linked rows that refer to a parent by an ID which that has left.
+    pub fn displaced_rows(&self) -> Result<Vec<PendingWrite>> {
+        let ((domain, source), mut displaced) = (self.channel()?, Vec::new());
+        let mut after = RecordId::floor(domain.id);
+        loop {
+            let mut tx = self.read()?;
+            let records = tx.records_after(after, ROWS_AT_ONCE)?;
+            let Some(last) = records.last() else { return Ok(displaced) };
+            after = last.id;
+            let mut engine = tx.engine(domain)?;
+            engine.prefetch_for_pending_writes(domain, source, records.iter())?;
+            for record in &records {
+                displaced.append(&mut engine.displaced_rows(domain, source, record)?);
+            }
+        }
     }
 
     pub fn pending_writes(&self, records: &[RecordId]) -> Result<Vec<PendingWrite>> {

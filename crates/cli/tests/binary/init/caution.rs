@@ -40,7 +40,7 @@ fn a_small_table_keeps_its_codes_where_the_other_side_has_words() {
     let table = "id SERIAL_KEY, email text unique, status text";
     let rows = |status| numbered("t (email, status)", status, (1, 3));
     let pair = both(table, &rows("n || '@x.io', 'new'"), &rows("n || '@x.io', '1'"));
-    assert_says(&pair.connect(), &["two.t.status: the same rows hold other values"]);
+    assert_says(&pair.connect(), &["two.t.status: each database has codes of its own"]);
     assert_eq!(pair.two.rows("select distinct status from t"), ["1"]);
 }
 

@@ -175,19 +175,15 @@ fn columns_of_one_name_that_hold_each_systems_own_codes_are_not_overwritten() {
 #[test]
 fn required_columns_that_differ_in_every_linked_row_are_not_overwritten_either() {
     let rows = |mark| {
-        numbered(
-            "t (email, balance, password_hash)",
-            &format!("n || '@x', n + 0.{mark}, 'h{mark}' || n"),
-            (1, 12),
-        )
+        numbered("t (email, balance, secret)", &format!("n || '@x', n + 0.{mark}, 'h{mark}' || n"), (1, 12))
     };
     let pair = both(
-        "id SERIAL_KEY, email text unique, balance real not null, password_hash text not null",
+        "id SERIAL_KEY, email text unique, balance real not null, secret text not null",
         &rows(25),
         &rows(75),
     );
-    assert_says(&pair.connect(), &["two.t.balance", "two.t.password_hash"]);
-    assert_eq!(pair.two.rows("select balance, password_hash from t where email = '1@x'"), ["1.75|h751"]);
+    assert_says(&pair.connect(), &["two.t.balance", "two.t.secret"]);
+    assert_eq!(pair.two.rows("select balance, secret from t where email = '1@x'"), ["1.75|h751"]);
 }
 
 #[test]

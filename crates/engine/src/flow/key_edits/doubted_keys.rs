@@ -1,30 +1,38 @@
 //! The keys that may have passed from one row to another, while a steward has yet to say.
 //!
-//! `MUG` and `PEN` may have traded their keys. The database has then also moved the variant `MUG|S` to `PEN|S`, and its
-//! stock `MUG|S|north` with it. So no ID that has such a key as a part is known to name the row that it did. Those rows
-//! are neither taken in nor written to until the doubt is settled.
+//! `MUG` may have become `MUG2`. The database has then also moved the variant `MUG|S` to `MUG2|S`, and its stock
+//! `MUG|S|north` with it. The rows that have either key as a part of their IDs are left alone until that is settled.
+//!
+//! It is worse if `MUG` is in use again, or has been traded for `PEN`. Any child's ID or reference may then name
+//! another thing than it did, and each entry that is settled changes which. So the children's flows stop.
 
 use crosstie_model::Text;
 use foldhash::HashSet;
 
-use crate::{Entry, Record};
+use crate::{Cause, Entry, Record};
 
 #[derive(Default)]
-pub struct DoubtedKeys(HashSet<Text>);
+pub struct DoubtedKeys {
+    keys: HashSet<Text>,
+    /// The ID of an entry's row, where an old key is in use again.
+    pub passed: Option<Text>,
+}
 
 impl DoubtedKeys {
-    /// Adds the key of an entry's row, and each key that the records which it may be have had.
+    /// Adds the key of an entry's row, and those of the records that it may be.
     pub fn add<'r>(&mut self, entry: &Entry, candidates: impl Iterator<Item = &'r Record>) {
-        self.0.extend(entry.identity.iter().map(|own| own.id.trim().into()));
+        let id = entry.identity.as_ref().map(|own| Text::from(own.id.trim()));
+        let mut has_passed = entry.problem.cause == Cause::IdReused;
         for record in candidates {
-            self.0.extend(record.links_of(entry.source).map(|link| link.identity.id.trim().into()));
-            let former = record.former_links.iter().filter(|(source, _)| *source == entry.source);
-            self.0.extend(former.map(|(_, key)| key.clone()));
+            self.keys.extend(record.links_of(entry.source).map(|link| link.identity.id.trim().into()));
+            has_passed |= record.lost_row(entry.source).is_some();
         }
+        self.keys.extend(id.clone());
+        self.passed = self.passed.take().or(id.filter(|_| has_passed));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.keys.is_empty()
     }
 
     /// The doubted key that is among the parts of this ID, if any. It may have several parts itself.
@@ -35,6 +43,6 @@ impl DoubtedKeys {
         let (id, bars) = (id.trim(), || id.trim().match_indices('|').map(|(at, _)| at));
         let ends =
             |start| bars().chain([id.len()]).filter(move |&end| end > start).map(move |end| &id[start..end]);
-        [0].into_iter().chain(bars().map(|at| at + 1)).flat_map(ends).find(|parts| self.0.contains(*parts))
+        [0].into_iter().chain(bars().map(|at| at + 1)).flat_map(ends).find(|parts| self.keys.contains(*parts))
     }
 }

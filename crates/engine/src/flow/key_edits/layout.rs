@@ -104,12 +104,8 @@ impl<'m> KeyLayout<'m> {
         self.key.iter().any(|field| field.has_references())
     }
 
-    /// The names of the domains that the key refers to.
-    pub fn parents_in_key(&self) -> impl Iterator<Item = &str> {
-        self.key.iter().filter_map(|field| match &field.kind {
-            FieldType::Reference(reference) => Some(reference.to.as_str()),
-            _ => None,
-        })
+    pub fn key(&self) -> &[&'m Field] {
+        &self.key
     }
 
     /// All the row's texts together. None if it has no text that could name a thing.

@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{RecordId, Reference, Value};
+use crosstie_model::{Domain, RecordId, Reference, Value};
 
 use super::{is_match_key, lacks_match_keys};
 use crate::{
-    Cause, Conflict, ConflictCause, Engine, EngineError, EntityKey, Entry, Life, Link, Nuance, Problem,
-    Record, Replica, Resolution, RowEvidence, Seen, Side, Slot, Verdict, Via,
+    Cause, Conflict, ConflictCause, Engine, EngineError, EntityKey, Entry, Life, Nuance, Problem, Record,
+    Replica, Resolution, RowEvidence, Seen, Side, Slot, Verdict, Via,
     inbound::identity::change::matches_itself,
     inbound::{
         Entity, IncomingEntity, Intent,
@@ -77,7 +77,7 @@ impl<'a> Engine<'a> {
                 let mut parted = Record::clone(&record);
                 parted.free_link(index);
                 self.save_bookkeeping(incoming.domain, parted)?;
-                return self.reopen_references(incoming, &record, index).map(|()| None);
+                return self.reopen_references(incoming.domain, &record, index).map(|()| None);
             }
             (Some((record, index)), _) => {
                 let Some(problem) = self.sign_of_reuse(incoming, key, &record, index)? else {
@@ -94,12 +94,19 @@ impl<'a> Engine<'a> {
                     false => self.lose_row(&mut parted, index),
                 }
                 self.save_bookkeeping(incoming.domain, parted)?;
-                self.reopen_references(incoming, &record, index)?;
+                // An edited key is no sign of a restore. The flows of its children stop until it is settled, so they have
+                // given no references by it since.
+                let is_key_edit = !incoming.entity.may_be.is_empty();
+                if is_key_edit {
+                    self.set.ledger(key.domain).sources.entry(key.source).or_default().passed_keys += 1;
+                } else {
+                    self.reopen_references(incoming.domain, &record, index)?;
+                }
                 // Its old record is over, so nothing is at stake, and the row goes on as any new one.
                 if is_free && waiting.is_none() {
                     return Ok(None);
                 }
-                self.note_sign_of_rollback(incoming.domain, key.source);
+                (!is_key_edit).then(|| self.note_sign_of_rollback(incoming.domain, key.source));
                 problem
             }
             (None, Some(entry)) if incoming.entity.intent == Intent::Delete => {
@@ -136,11 +143,11 @@ impl<'a> Engine<'a> {
     /// old record after all, so that is listed.
     fn reopen_references(
         &mut self,
-        incoming: &IncomingEntity,
+        domain: &Domain,
         record: &Record,
         index: usize,
     ) -> Result<(), EngineError> {
-        let (domain, source) = (incoming.domain, record.replicas[index].source);
+        let source = record.replicas[index].source;
         let (Some(link), Some(sound)) =
             (record.replicas[index].link(), self.set.ledger(domain.id).source(source).read_through)
         else {
@@ -151,12 +158,6 @@ impl<'a> Engine<'a> {
             |slot: &Slot| slot.source == source && slot.transaction.is_some_and(|given| given.batch > sound);
         for id in self.referrers_of(domain, record)? {
             let (children, before) = (self.domain(id.domain())?, self.set.record(id)?);
-            // If the parent's key was edited, a child whose own key has that as a part has moved along with it.
-            let has_it_in_key =
-                |own: &Link| format!("|{}|", own.identity.key).contains(&format!("|{}|", link.identity.key));
-            if !incoming.entity.may_be.is_empty() && before.links_of(source).any(has_it_in_key) {
-                continue;
-            }
             let mut child = Record::clone(&before);
             for field in children.fields.iter().filter(|field| field.has_references()) {
                 let Some(slot) = child.slots.get_mut(field.id).filter(|slot| is_doubted(slot)) else {
