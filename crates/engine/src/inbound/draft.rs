@@ -69,8 +69,13 @@ impl Draft {
     ) -> Result<Self, Problem> {
         let is_echo_of_create = blanks == BlankPolicy::ClearNothing;
         let is_behind = self.outcome == Outcome::Unchanged && !self.record.replicas[self.index].is_deleted();
-        let (news, known): (Vec<_>, Vec<_>) =
-            readings.into_iter().partition(|reading| reading.news().is_some());
+        // A reference that only names the same parent by its new key is no edit.
+        let is_edit = |reading: &FieldReading| {
+            let is_same_parent =
+                |news| reading.field.has_references() && news == self.record.value(reading.field.id);
+            reading.news().is_some_and(|news| news.is_empty() || !is_same_parent(news))
+        };
+        let (news, known): (Vec<_>, Vec<_>) = readings.into_iter().partition(is_edit);
         if news.is_empty() && (is_echo_of_create || is_behind) {
             self.remember(incoming, &known);
             return Ok(self);

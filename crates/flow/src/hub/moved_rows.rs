@@ -110,6 +110,7 @@ impl HubFlowRun<'_> {
         if !may_be_sent {
             // Since the read, only a parent's new key can have moved a row.
             pending.retain(|write| self.id_with(write, &write.renamed).is_some());
+            self.add_rows_in_the_way(job, &mut pending)?;
             pending.iter_mut().for_each(|write| write.may_be_made = false);
         }
         let (mut writes, mut possible) = (Vec::new(), Vec::new());
@@ -128,6 +129,24 @@ impl HubFlowRun<'_> {
         moved.iter().for_each(|(old, _)| job.state.unsure_keys.forget(old));
         job.commit(FlowChanges { key_changes: moved.clone(), ..FlowChanges::default() })?;
         Ok(moved)
+    }
+
+    /// If two parents have traded their keys, their children have traded their IDs. Those must be judged together, even
+    /// if one is due an update and the other a delete.
+    fn add_rows_in_the_way(&self, job: &Job, pending: &mut Vec<PendingWrite>) -> RunResult {
+        let (mut known, mut searched) =
+            (HashSet::<Text>::from_iter(pending.iter().map(|write| write.id.clone())), 0);
+        while searched < pending.len() {
+            let new_ids = pending[searched..].iter().filter_map(|write| self.id_with(write, &write.renamed));
+            let mut owners =
+                job.store.pending_writes_at(&Vec::from_iter(new_ids.filter(|id| !known.contains(id))))?;
+            owners.retain(|write| {
+                self.id_with(write, &write.renamed).is_some() && known.insert(write.id.clone())
+            });
+            searched = pending.len();
+            pending.append(&mut owners);
+        }
+        Ok(())
     }
 
     /// The ID that the row would have with these values, if that is another.

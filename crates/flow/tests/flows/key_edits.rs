@@ -586,7 +586,7 @@ fn every_level_of_children_stays_with_its_parent_while_that_is_in_doubt() {
             }
             scene.sync_with(flows, Default::default());
             scene.sync();
-            assert_eq!(scene.sync(), "", "{case}");
+            assert_eq!((scene.sync(), waiting(&scene, "variant")), (String::new(), vec![]), "{case}");
             let stock =
                 "SELECT name, weight, count FROM product NATURAL JOIN variant NATURAL JOIN stock ORDER BY 2";
             let mut expected = vec!["Mug|1|11", "Pen|3|30", "Cap|4|41"];
@@ -619,6 +619,29 @@ fn a_new_parents_child_is_not_taken_for_the_deleted_child_of_the_parent_that_had
     assert_eq!(
         scene.rows("SELECT sku, size, memo FROM variant ORDER BY 1, 2"),
         ["CAP|S|4", "MUG|S|", "OLD|L|2", "PEN|S|3"]
+    );
+}
+
+#[test]
+fn a_child_that_is_deleted_as_its_parent_trades_its_key_is_the_one_that_goes_elsewhere() {
+    let scene = stocked_variants();
+    crm(
+        &scene,
+        "DELETE FROM variant WHERE weight = 1; UPDATE product SET sku = 'X' WHERE sku = 'MUG';
+         UPDATE product SET sku = 'MUG' WHERE sku = 'PEN'; UPDATE product SET sku = 'PEN' WHERE sku = 'X'",
+    );
+    scene.sync();
+    settle(&scene, "product", "PEN", Some("MUG"));
+    settle(&scene, "product", "MUG", Some("PEN"));
+    scene.sync();
+    assert_eq!(scene.sync(), "");
+    assert_eq!(
+        scene.rows("SELECT sku, weight, memo FROM variant ORDER BY 1"),
+        ["CAP|4|4", "MUG|3|3", "PEN|2|2"]
+    );
+    assert_eq!(
+        scene.rows("SELECT sku, count, memo FROM stock ORDER BY 1"),
+        ["CAP|40|40", "MUG|30|30", "PEN|20|20"]
     );
 }
 

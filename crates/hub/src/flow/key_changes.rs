@@ -8,7 +8,7 @@ use crosstie_model::{Domain, RecordId, Source, Text};
 use super::store::FlowStore;
 use crate::{
     Result, identity_of,
-    storage::{ROWS_AT_ONCE, RepoTransaction, survivors, walk_requests},
+    storage::{ROWS_AT_ONCE, RepoTransaction, linked_records, survivors, walk_requests},
 };
 
 impl FlowStore {
@@ -54,6 +54,13 @@ impl FlowStore {
                 displaced.append(&mut engine.displaced_rows(domain, source, record)?);
             }
         }
+    }
+
+    /// [`Self::pending_writes`] for the records that these IDs are linked to.
+    pub fn pending_writes_at(&self, ids: &[Text]) -> Result<Vec<PendingWrite>> {
+        let (domain, source) = self.channel()?;
+        let records = linked_records(&mut self.read()?, domain, source, ids)?;
+        self.pending_writes(&Vec::from_iter(records.iter().flatten().map(|record| record.id)))
     }
 
     pub fn pending_writes(&self, records: &[RecordId]) -> Result<Vec<PendingWrite>> {
