@@ -9,7 +9,7 @@
 //! | --- | --- | --- | --- |
 //! | an upsert | its agreement | the source that sends it | the value that is sent |
 //! | a merge | its agreement, and its giver unless it is empty | likewise | the survivor's value, unless it is empty |
-//! | an echo | its agreement and its giver | its giver | the record's value, unless the echo's row has held that |
+//! | an echo | its agreement and its giver | its giver | the record's value, unless the echo's row has held that or `prefer` favours it |
 //!
 //! The fourth is a split. A value goes to the side that its giver goes to. The other side takes the best value that
 //! its own entities hold, and of equals the record's present value, or else the latest.

@@ -166,7 +166,13 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    fn list_deleted_edit(&mut self, record: &Record, field: &Field, deleter: SourceId, edit: Side) {
+    pub(crate) fn list_deleted_edit(
+        &mut self,
+        record: &Record,
+        field: &Field,
+        deleter: SourceId,
+        edit: Side,
+    ) {
         let conflict =
             self.conflict(record.id, field.id, Side { source: deleter, value: Value::Empty }, edit);
         self.list_conflict(Conflict { cause: Some(ConflictCause::Deleted), ..conflict });

@@ -114,8 +114,17 @@ impl Engine<'_> {
         if !survivor.is_live() {
             let kept = survivor.side(field.id, offered.source);
             if !same_items(field, &kept.value, &offered.value) {
-                let conflict = self.conflict(survivor.id, field.id, kept, offered.side());
-                self.list_conflict(conflict);
+                // If another source has deleted the record, the edit has lost to that delete, and not to the value.
+                match survivor
+                    .ended_by
+                    .filter(|&source| source != offered.source && source != SourceId::STEWARD)
+                {
+                    Some(deleter) => self.list_deleted_edit(survivor, field, deleter, offered.side()),
+                    None => {
+                        let conflict = self.conflict(survivor.id, field.id, kept, offered.side());
+                        self.list_conflict(conflict);
+                    }
+                }
             }
             return Ok(());
         }
@@ -132,11 +141,22 @@ impl Engine<'_> {
         let was_sent_blank = create.view().get(field.id).is_some_and(|sent| sent.is_empty());
         let contest =
             survivorship::in_echo(field, own, &offered, has_seen || was_sent_blank && own.value.is_empty());
-        if contest.takes_offer {
-            survivor.slots.set(field.id, offered);
-        } else if contest.is_tie {
-            let conflict = self.conflict(survivor.id, field.id, own.side(), offered.side());
+        // In a tie the two values have crossed.
+        let is_preferred = contest.is_tie
+            && survivorship::by_preference(
+                self.domain(survivor.id.domain())?,
+                field,
+                offered.source,
+                own.source,
+            )
+            .is_gt();
+        if contest.is_tie {
+            let (kept, lost) = if is_preferred { (&offered, own) } else { (own, &offered) };
+            let conflict = self.conflict(survivor.id, field.id, kept.side(), lost.side());
             self.list_conflict(conflict);
+        }
+        if contest.takes_offer || is_preferred {
+            survivor.slots.set(field.id, offered);
         }
         Ok(())
     }
