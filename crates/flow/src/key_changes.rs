@@ -41,6 +41,17 @@ impl Destination<'_> {
         possible: &[(Text, Text)],
         judge: JudgeOldRow,
     ) -> RunResult<Vec<(Text, Text)>> {
+        self.find_moved_rows_beside(job, possible, Vec::new(), judge)
+    }
+
+    /// [`Self::find_moved_rows`], where the rows in `deleted` are known to have moved and then been deleted.
+    pub fn find_moved_rows_beside(
+        &self,
+        job: &Job,
+        possible: &[(Text, Text)],
+        deleted: Vec<(Text, Text)>,
+        judge: JudgeOldRow,
+    ) -> RunResult<Vec<(Text, Text)>> {
         if possible.is_empty() || !self.can_find_rows() {
             return Ok(Vec::new());
         }
@@ -76,7 +87,17 @@ impl Destination<'_> {
                 is_new_owned,
             },
         );
-        Ok(made_key_changes(changes.collect()).into_iter().map(|change| (change.old, change.new)).collect())
+        let are_owned = self.are_owned(job, &Vec::from_iter(deleted.iter().map(|(_, new)| new.clone())))?;
+        let deleted = deleted.into_iter().zip(are_owned).map(|((old, new), is_new_owned)| KeyChange {
+            old,
+            new,
+            at_old: OldId::AnotherRow,
+            is_new_owned,
+        });
+        Ok(made_key_changes(changes.chain(deleted).collect())
+            .into_iter()
+            .map(|change| (change.old, change.new))
+            .collect())
     }
 
     /// For a flow that has no links. Points each update at its row's new ID, if an earlier try has changed the key
@@ -180,7 +201,7 @@ impl Destination<'_> {
     }
 
     /// The row under each of these IDs. Without `reread`, they are looked for in the whole list.
-    fn rows_at(&self, ids: &[Text]) -> Result<Vec<Result<Option<Json>, Fault>>, Fault> {
+    pub fn rows_at(&self, ids: &[Text]) -> Result<Vec<Result<Option<Json>, Fault>>, Fault> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }

@@ -57,6 +57,11 @@ impl PendingWrite {
         }
     }
 
+    /// Whether the row under this one's ID is rather that of `other`, whose parent has taken this one's parent's key.
+    pub fn has_made_way_for(&self, other: &Self, channel: (&Domain, &Source), row: &RawEntity) -> bool {
+        other.likeness(channel, row) >= self.likeness(channel, row)
+    }
+
     /// In how many fields a row holds what this one held, or what it was sent.
     fn likeness(&self, (domain, source): (&Domain, &Source), row: &RawEntity) -> usize {
         let held = domain

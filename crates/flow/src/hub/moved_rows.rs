@@ -1,7 +1,7 @@
 //! Lets links follow the rows whose keys have changed without the hub having heard of it: by a write whose answer was
 //! lost, or along with a parent's key.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crosstie_connect::Write;
 use crosstie_engine::{
@@ -123,12 +123,35 @@ impl HubFlowRun<'_> {
             }
         }
         let (mapper, channel) = (self.mapper, (self.mapper.domain, self.mapper.source));
-        let moved = self.destination.find_moved_rows(job, &possible, &|at, at_old, at_new| {
-            writes[at].judge(channel, &mapper.stored(at_old).1, &mapper.stored(at_new).1)
-        })?;
+        let moved = self.destination.find_moved_rows_beside(
+            job,
+            &possible,
+            self.deleted_after_moving(&pending)?,
+            &|at, at_old, at_new| {
+                writes[at].judge(channel, &mapper.stored(at_old).1, &mapper.stored(at_new).1)
+            },
+        )?;
         moved.iter().for_each(|(old, _)| job.state.unsure_keys.forget(old));
         job.commit(FlowChanges { key_changes: moved.clone(), ..FlowChanges::default() })?;
         Ok(moved)
+    }
+
+    /// Finds the children that have moved with their parents' keys and have since been deleted, where another parent's
+    /// child has taken their old IDs. That child would otherwise pass for them, and be the one to count as deleted.
+    fn deleted_after_moving(&self, pending: &[PendingWrite]) -> RunResult<Vec<(Text, Text)>> {
+        let moves = Vec::from_iter(
+            pending.iter().filter_map(|write| Some((write, self.id_with(write, &write.renamed)?))),
+        );
+        let takers: HashMap<_, _> = moves.iter().map(|(write, new)| (new, *write)).collect();
+        let taken = Vec::from_iter(
+            moves.iter().filter_map(|(write, new)| Some((*write, new, *takers.get(&write.id)?))),
+        );
+        let ids = Vec::from_iter(taken.iter().flat_map(|(write, new, _)| [write.id.clone(), (*new).clone()]));
+        let (rows, channel) = (self.destination.rows_at(&ids)?, (self.mapper.domain, self.mapper.source));
+        let deleted = taken.iter().zip(rows.chunks(2)).filter(|((write, _, taker), rows)| {
+            matches!(rows, [Ok(Some(at_old)), Ok(None)] if write.has_made_way_for(taker, channel, &self.mapper.stored(at_old).1))
+        });
+        Ok(deleted.map(|((write, new, _), _)| (write.id.clone(), (*new).clone())).collect())
     }
 
     /// If two parents have traded their keys, their children have traded their IDs. Those must be judged together, even

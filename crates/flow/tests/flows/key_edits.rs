@@ -646,6 +646,23 @@ fn a_child_that_is_deleted_as_its_parent_trades_its_key_is_the_one_that_goes_els
 }
 
 #[test]
+fn a_child_that_is_deleted_after_the_hub_has_traded_its_parents_key_is_the_one_that_goes() {
+    let scene = priced_products("");
+    crm(
+        &scene,
+        "UPDATE product SET sku = 'X' WHERE place = 1; UPDATE product SET sku = 'MUG' WHERE place = 2; UPDATE product SET sku = 'CUP' WHERE place = 1",
+    );
+    scene.sync();
+    settle(&scene, "product", "CUP", Some("MUG"));
+    settle(&scene, "product", "MUG", Some("CUP"));
+    sync_each(&scene, &["ledger-product"]);
+    scene.sql("DELETE FROM price WHERE amount = 3");
+    scene.sync();
+    assert_eq!(scene.sync(), "");
+    assert_eq!([scene.rows(PRICES), scene.rows_in("crm.db", PRICES)], [["a|CUP|5", "b|CUP|5"]; 2]);
+}
+
+#[test]
 fn children_with_ids_of_their_own_stay_with_parents_that_trade_their_keys() {
     let scene = twin_tables(
         &[
