@@ -49,10 +49,10 @@ impl SyncRun<'_> {
                 let failure = self.read_parent(&parent, job, reads, open).err();
                 reads.insert(parent.name().into(), failure.map(|halt| halt.to_string()));
             }
-            if let Some(cause) = reads[parent.name()].as_ref().filter(|_| child.has_parent_in_key()) {
+            if let Some(cause) = &reads[parent.name()] {
                 let name = parent.name();
                 return Err(RunError::Flow(format!(
-                    "it waits until `{name}` has been read, since its keys change with those of that flow's rows: {cause}"
+                    "it waits until `{name}` has been read, since its references change with the keys of that flow's rows: {cause}"
                 )));
             }
         }

@@ -353,6 +353,8 @@ impl Ranking {
 #[derive(Clone, Debug, PartialEq)]
 pub struct MatchRule {
     pub condition: Condition,
+    /// If the entity and the record differ in one of these fields, a steward must confirm the match.
+    pub confirm: Vec<FieldPath>,
     /// The rule in plain words, such as "last_name and account".
     pub description: String,
 }

@@ -25,6 +25,9 @@ pub(super) fn check(rows: &Rows, evidence: &Evidence, rules: &[FoundRule]) -> Re
     if guesses.clone().any(|rule| may_join_strangers(rows, evidence, rule)) {
         return Err(Unmatchable::Ambiguous);
     }
+    if rules.iter().any(|rule| joins_by_case_alone(rows, evidence, rule)) {
+        return Err(Unmatchable::OtherCase);
+    }
     Ok(())
 }
 
@@ -72,13 +75,37 @@ fn may_join_strangers(rows: &Rows, evidence: &Evidence, rule: &FoundRule) -> boo
     })
 }
 
-/// Adds conditions that hold for all the rows that the rule must match today.
+/// Whether a rule pairs `Pa`, the pascal, with `pA`, the picoampere. If most pairs differ in case, that is only how one
+/// database spells its codes.
+fn joins_by_case_alone(rows: &Rows, evidence: &Evidence, rule: &FoundRule) -> bool {
+    let is_code = |field: &usize| {
+        matches!(evidence.roles[*field], Role::Code | Role::Text) && !evidence.names.contains(field)
+    };
+    let fields = Vec::from_iter(rule.terms.iter().map(|term| term.field));
+    let respelt = Vec::from_iter(
+        rule.links
+            .iter()
+            .filter(|&&pair| fields.iter().any(|field| is_code(field) && rows.differ_in_case(*field, pair))),
+    );
+    respelt.len() * 2 <= rule.links.len().max(2)
+        && respelt.into_iter().any(|&pair| {
+            let Comparison { agreeing, differing } = rows.compare(pair);
+            let is_witness =
+                |field: &usize| fields[..rule.core].iter().all(|own| own != field) && rows.is_telling(*field);
+            !differing.is_empty() && !agreeing.iter().any(is_witness)
+        })
+}
+
+/// Adds conditions that hold for all the rows that the rule must match today. The fields that cannot be among those,
+/// since some of today's rows differ in them, must confirm later matches.
 pub(super) fn narrow(rows: &Rows, evidence: &Evidence, rule: &mut FoundRule) {
     let role = |term: &Term| evidence.roles[term.field];
     let core = &rule.terms[..rule.core];
     let is_universal = core.iter().any(|term| role(term) == Role::Universal);
     let is_reference = |term: &Term| matches!(role(term), Role::Reference | Role::UnreadReference);
     let is_named = core.iter().any(|term| evidence.names.contains(&term.field));
+    let is_joining = core.iter().all(is_reference);
+    let mut is_handed_out = false;
     match rule.ground {
         // A family may share an email address that no constraint holds unique.
         Ground::Guess if is_universal && rule.core == 1 => {
@@ -90,7 +117,7 @@ pub(super) fn narrow(rows: &Rows, evidence: &Evidence, rule: &mut FoundRule) {
         }
         Ground::Guess => {}
         Ground::Unique if is_named => {}
-        _ if is_universal || core.iter().all(is_reference) => {}
+        _ if is_universal || is_joining => {}
         // Users of two databases may each give the next number or code to a thing of their own.
         Ground::Key | Ground::Unique => {
             let pairs = rows.pairs(&rule.terms).unwrap_or_default();
@@ -103,8 +130,16 @@ pub(super) fn narrow(rows: &Rows, evidence: &Evidence, rule: &mut FoundRule) {
             if rule.terms.len() == rule.core {
                 rule.any_of = witnesses(rows, evidence, &rule.terms, &pairs);
             }
+            is_handed_out = true;
         }
     }
+    let tells_apart = |field: &usize| {
+        is_handed_out
+            || !is_joining && (evidence.roles[*field] <= Role::Code || evidence.names.contains(field))
+    };
+    let is_compared = |field: &usize| rule.terms.iter().any(|term| term.field == *field);
+    let others = evidence.steady.iter().copied().filter(|field| tells_apart(field) && !is_compared(field));
+    rule.confirm = others.take(MAX_TERMS).collect();
 }
 
 /// The other fields that tell rows apart, provided that each pair agrees in at least one of them.

@@ -175,6 +175,10 @@ impl<'r> Rows<'r> {
         self.cell(field, a) == self.cell(field, b)
     }
 
+    pub fn differ_in_case(&self, field: usize, (a, b): Pair) -> bool {
+        self.are_equal(field, (a, b)) && self.exact_cell(field, a) != self.exact_cell(field, b)
+    }
+
     pub fn has_empty(&self, field: usize) -> bool {
         (0..self.tables.len()).any(|row| self.cell(field, row).is_empty())
     }

@@ -75,6 +75,8 @@ pub(super) struct Rule {
     pub conditions: Vec<Condition>,
     /// If there are any, at least one of these fields must agree as well.
     pub any_of: Vec<String>,
+    /// A later match needs a steward if its rows differ in one of these fields.
+    pub confirm: Vec<String>,
     /// Why it was chosen.
     pub reason: String,
 }

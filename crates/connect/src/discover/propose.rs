@@ -182,8 +182,9 @@ impl<'d> Draft<'d> {
                 is_case_sensitive: term.is_case_sensitive,
                 or_empty: term.or_empty,
             });
-            let any_of = rule.any_of.iter().map(|&field| fields[field].name.clone()).collect();
-            Rule { conditions: conditions.collect(), any_of, reason: rule.reason }
+            let [any_of, confirm] = [&rule.any_of, &rule.confirm]
+                .map(|own| own.iter().map(|&at| fields[at].name.clone()).collect());
+            Rule { conditions: conditions.collect(), any_of, confirm, reason: rule.reason }
         };
         let domain = Domain {
             name: self.names[self.gatherer.at].clone(),
@@ -275,7 +276,10 @@ impl<'d> Draft<'d> {
     fn without_unlike(&mut self, mut matched: Matched) -> Matched {
         // To drop the column that raises a doubt would not settle it.
         let is_in_doubt = |matched: &Matched| {
-            matches!(matched.rules, Err(Unmatchable::Contradicted | Unmatchable::Ambiguous))
+            matches!(
+                matched.rules,
+                Err(Unmatchable::Contradicted | Unmatchable::Ambiguous | Unmatchable::OtherCase)
+            )
         };
         while !matched.unlike.is_empty() && !is_in_doubt(&matched) {
             for &(field, reason) in matched.unlike.iter().rev() {
@@ -469,6 +473,9 @@ fn explained(fault: Unmatchable) -> String {
         }
         Unmatchable::Ambiguous => {
             "some rows share one value that is not declared unique and differ in others, so a sync could merge different things"
+        }
+        Unmatchable::OtherCase => {
+            "some rows share only a code that differs in letter case, so a sync could merge different things"
         }
         Unmatchable::Ownerless => {
             "a reference is left out and only numbers and dates remain to match by, so a sync could merge different things"

@@ -79,6 +79,8 @@ pub(super) struct FoundRule {
     pub core: usize,
     /// If there are any, at least one of these fields must agree as well.
     pub any_of: Vec<usize>,
+    /// A later match needs a steward if its rows differ in one of these fields.
+    pub confirm: Vec<usize>,
     pub ground: Ground,
     /// The pairs that no earlier rule had linked.
     pub links: Vec<Pair>,
@@ -103,6 +105,8 @@ pub(super) enum Unmatchable {
     Contradicted,
     /// Some rows may be one thing that was edited, or two things.
     Ambiguous,
+    /// Two rows share only a code, and spell that in another case.
+    OtherCase,
     /// Only numbers and dates are left to go by, without the reference that says whose they are.
     Ownerless,
 }
@@ -317,7 +321,15 @@ impl Search<'_, '_> {
             }
             self.rows.links = linked;
         }
-        self.rules.push(FoundRule { terms, core, any_of: Vec::new(), ground, links, reason });
+        self.rules.push(FoundRule {
+            terms,
+            core,
+            any_of: Vec::new(),
+            confirm: Vec::new(),
+            ground,
+            links,
+            reason,
+        });
         true
     }
 

@@ -59,7 +59,9 @@ fn domain(domain: &Domain) -> Vec<String> {
     body.extend(map("fields", domain.fields.iter().map(|own| (field(own), own.notes.join("; "))).collect()));
     let rules = domain.rules.iter().map(|rule| {
         let any = (!rule.any_of.is_empty()).then(|| format!("{{any: {}}}", names(&rule.any_of)));
-        format!("- {}  {}", list(rule.conditions.iter().map(condition).chain(any)), comment(&rule.reason))
+        let confirm = |at| if at == 0 { &rule.confirm[..] } else { &[] };
+        let conditions = rule.conditions.iter().enumerate().map(|(at, own)| condition(own, confirm(at)));
+        format!("- {}  {}", list(conditions.chain(any)), comment(&rule.reason))
     });
     if !domain.rules.is_empty() {
         body.extend(section("match:", rules.collect()));
@@ -104,10 +106,13 @@ fn field(field: &Field) -> String {
     }
 }
 
-fn condition(condition: &Condition) -> String {
-    let options =
-        [(condition.is_case_sensitive, ", case_sensitive: true"), (condition.or_empty, ", or_empty: true")];
-    match options.iter().filter(|(holds, _)| *holds).map(|(_, option)| *option).collect::<String>() {
+fn condition(condition: &Condition, confirm: &[String]) -> String {
+    let options = [
+        condition.is_case_sensitive.then(|| ", case_sensitive: true".into()),
+        condition.or_empty.then(|| ", or_empty: true".into()),
+        (!confirm.is_empty()).then(|| format!(", confirm: {}", names(confirm))),
+    ];
+    match options.into_iter().flatten().collect::<String>() {
         none if none.is_empty() => scalar(&condition.field),
         options => format!("{{field: {}{options}}}", scalar(&condition.field)),
     }

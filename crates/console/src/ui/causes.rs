@@ -11,7 +11,7 @@ pub(crate) fn describe_cause(cause: Cause) -> (&'static str, &'static str) {
         ),
         Cause::PossibleMatch => (
             "Possible match",
-            "Its score is too close to call. Link it if they are the same, or create a record. The next fit learns from either.",
+            "It is like a record, but not enough to be sure. Link it if they are the same, or create a record.",
         ),
         Cause::MultipleMatches => {
             ("Several matches", "It matches more than one record. Link it to the right one, or merge them.")

@@ -6,7 +6,8 @@ use crosstie_model::{Domain, Fields, MatchRule, Model, RecordId, SourceId, Value
 
 use super::{Entity, IncomingEntity, Intent, shown_text};
 use crate::{
-    Cause, Engine, EngineError, EntityKey, IndexKey, Life, LinkOrigin, Placement, Problem, Record, Space,
+    Cause, Engine, EngineError, EntityKey, IndexKey, Life, LinkOrigin, Placement, Problem, Record, Replica,
+    Space,
     inbound::scored::learned_keys,
     index::sorted_set,
     matching::{
@@ -134,6 +135,7 @@ impl<'a> Engine<'a> {
             }
             if !sure.is_empty() {
                 let chosen = choose(incoming, sure, LinkOrigin::Matched(rule.description.as_str().into()));
+                let chosen = chosen.and_then(|found| self.confirmed(incoming, rule, values, found));
                 return Ok(chosen.map_err(|problem| Problem { rule: Some(index), ..problem }.among(untested)));
             }
             if !unsure.is_empty() {
@@ -149,6 +151,37 @@ impl<'a> Engine<'a> {
             }
             None => self.find_by_scores(incoming, key, values),
         }
+    }
+
+    /// Users of two systems may each give the code `C3` to a customer of their own, and a link would overwrite one with
+    /// the other. A flow's first read is exempt, since its rows are those that the rule was chosen for.
+    fn confirmed(
+        &mut self,
+        incoming: &IncomingEntity,
+        rule: &MatchRule,
+        values: &Fields,
+        found: MatchResult,
+    ) -> Result<MatchResult, Problem> {
+        let (domain, source) = (incoming.domain, incoming.source);
+        let MatchResult::Matched(record, _) = &found else { return Ok(found) };
+        let comparison = Comparison { model: self.model, entity: values, arrives_together: &|_| false };
+        let Some(path) = rule.confirm.iter().find(|path| comparison.differs(path, &**record)) else {
+            return Ok(found);
+        };
+        let is_first_read = self.model.lists(domain, source)
+            && self.set.ledger(domain.id).source(source.id).last_read_at.is_none();
+        let is_echo = unclaimed_creates(record, source.id)
+            .any(|sent| !rule.confirm.iter().any(|path| comparison.differs(path, sent)));
+        if is_first_read || is_echo {
+            return Ok(found);
+        }
+        let field = domain.field(path.field).map_or("", |field| field.name.as_str());
+        let message = format!(
+            "By the rule \"{}\" this may be record {}, but that has another `{field}`. Link it if they are the \
+             same. Otherwise change what they share in one of the systems, or create a record for it.",
+            rule.description, record.id
+        );
+        Err(Problem::in_field(Cause::PossibleMatch, field, message).naming(vec![record.id]))
     }
 
     /// An entity's valid fields in the record's terms. A reference to an entity that is being
@@ -214,15 +247,21 @@ impl<'a> Engine<'a> {
 /// Tests a rule against the record's values, and against those of any create to this source that has no link yet.
 /// The record may have changed since the create, and its echo must still match.
 fn test_record(comparison: &Comparison, rule: &MatchRule, source: SourceId, record: &Record) -> Truth {
-    let replicas = record.replicas.iter().filter(|replica| replica.source == source);
-    let mut sent = replicas.filter_map(|replica| replica.unclaimed_create());
-    if sent.any(|sent| comparison.test(&rule.condition, sent) == Truth::Yes) {
+    if unclaimed_creates(record, source).any(|sent| comparison.test(&rule.condition, sent) == Truth::Yes) {
         Truth::Yes
     } else if record.is_live() {
         comparison.test(&rule.condition, record)
     } else {
         Truth::No
     }
+}
+
+fn unclaimed_creates(record: &Record, source: SourceId) -> impl Iterator<Item = &Fields> {
+    record
+        .replicas
+        .iter()
+        .filter(move |replica| replica.source == source)
+        .filter_map(Replica::unclaimed_create)
 }
 
 /// Picks the one record among those that were found, or says why a steward must choose.

@@ -120,7 +120,7 @@ impl<'a> Engine<'a> {
         }
         if cause.ends_by_itself()
             || has_link && cause == Cause::PossibleDuplicate
-            || cause == Cause::UnknownOrigin
+            || matches!(cause, Cause::UnknownOrigin | Cause::PossibleMatch)
             || entry.waits_on_a_score(incoming.domain)
             || incoming.is_retried_after(cause)
             || gained_link && cause.ends_with_a_link()

@@ -71,6 +71,14 @@ impl Comparison<'_> {
         }
     }
 
+    /// Whether both sides have a value at the path, and not the same one.
+    pub fn differs(&self, path: &FieldPath, record: &dyn Values) -> bool {
+        let same = Condition::Same { field: path.clone(), against: path.clone(), case_sensitive: false };
+        !self.entity.at(path).is_empty()
+            && !record.at(path).is_empty()
+            && self.test(&same, record) == Truth::No
+    }
+
     fn same_target(&self, kind: &ReferenceType, ours: &Reference, theirs: &Reference) -> Truth {
         let target = |reference| Target::of_pending(self.model, kind, reference);
         match (ours, theirs) {

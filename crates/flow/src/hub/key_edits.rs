@@ -199,7 +199,7 @@ impl<'f> HubFlowRun<'f> {
         fields.into_iter().filter_map(target).collect()
     }
 
-    pub fn has_parent_in_key(&self) -> bool {
+    fn has_parent_in_key(&self) -> bool {
         self.key_layout().is_some_and(|layout| layout.has_parent_in_key())
     }
 

@@ -64,13 +64,13 @@ impl ChildGuard<'_> {
 
 impl<'f> HubFlowRun<'f> {
     pub(super) fn guard_children(&self, job: &Job) -> RunResult<ChildGuard<'f>> {
-        let links = job.store.link_count()? as usize;
-        if job.sync.options.allow_mass_delete || links == 0 {
+        let counts = LostChildren::of(self.mapper);
+        if job.sync.options.allow_mass_delete || !counts.has_fields() || !job.store.has_links()? {
             return Ok(ChildGuard::default());
         }
         Ok(ChildGuard {
-            counts: LostChildren::of(self.mapper),
-            links,
+            counts,
+            links: job.store.link_count()? as usize,
             held: HeldRows::default(),
             is_stopped: job.state.has_lost_children,
         })

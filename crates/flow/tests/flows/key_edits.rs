@@ -190,6 +190,51 @@ fn a_new_row_that_is_much_like_a_gone_one_waits_for_a_steward_and_nothing_is_del
     }
 }
 
+fn amounts(amount: impl Fn(u32) -> u32) -> Scene {
+    let rows = Vec::from_iter(
+        (0..30).map(|n| format!("('{}', 'S{n}', {})", if n < 10 { "a" } else { "b" }, amount(n))),
+    );
+    twin_tables(
+        &[(
+            "price",
+            "list TEXT, sku TEXT, amount INTEGER, PRIMARY KEY (list, sku)",
+            "fields: {list: text, sku: text, amount: integer}",
+        )],
+        &format!("INSERT INTO price VALUES {}", rows.join(", ")),
+    )
+}
+
+#[test]
+fn a_row_with_no_name_waits_if_only_a_gone_row_had_its_values() {
+    let (edit, edited) = (
+        "UPDATE price SET sku = 'N' WHERE sku = 'S3'",
+        "SELECT sku, memo FROM price WHERE sku IN ('S3', 'N')",
+    );
+    let scene = amounts(|n| 100 + n);
+    crm(&scene, edit);
+    scene.sync();
+    assert_eq!(
+        (waiting(&scene, "price"), scene.rows(edited)),
+        (vec!["a|N unknown_origin".into()], vec!["S3|kept".into()])
+    );
+    settle(&scene, "price", "a|N", Some("a|S3"));
+    scene.sync();
+    assert_eq!(scene.rows(edited), ["N|kept"]);
+
+    let scene = amounts(|n| n % 3);
+    crm(&scene, edit);
+    scene.sync();
+    assert_eq!(scene.rows(edited), ["N|"]);
+}
+
+#[test]
+fn a_price_list_that_is_renamed_keeps_its_rows() {
+    let scene = amounts(|n| n % 10);
+    crm(&scene, "UPDATE price SET list = 'c' WHERE list = 'a'");
+    assert_eq!(scene.sync(), "ledger-price: 10 updated");
+    assert_eq!(scene.rows("SELECT count(*) FROM price WHERE list = 'c' AND memo = 'kept'"), ["10"]);
+}
+
 #[test]
 fn each_of_two_new_rows_that_equal_a_gone_one_waits() {
     let scene = items("name", "('A', 'x', 5), ('B', 'y', 6)");
@@ -683,6 +728,11 @@ fn children_with_ids_of_their_own_stay_with_parents_that_trade_their_keys() {
         &scene,
         "UPDATE product SET sku = 'X' WHERE cost = 1; UPDATE product SET sku = 'MUG' WHERE cost = 2; UPDATE product SET sku = 'PEN' WHERE cost = 1",
     );
+    crm(&scene, "ALTER TABLE product RENAME COLUMN cost TO price");
+    let run = scene.sync_with(&["crm-part", "ledger-part"], Default::default());
+    assert_says(&run, &["it waits until `crm-product` has been read"]);
+    assert_eq!(scene.rows("SELECT sku, size FROM part"), ["MUG|S", "PEN|XL"]);
+    crm(&scene, "ALTER TABLE product RENAME COLUMN price TO cost");
     sync_each(&scene, &["crm-part", "ledger-part"]);
     settle(&scene, "product", "PEN", Some("MUG"));
     settle(&scene, "product", "MUG", Some("PEN"));

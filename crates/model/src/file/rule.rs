@@ -86,6 +86,7 @@ impl<'a> RuleReader<'a> {
         }
         let description = parts.iter().map(bracketed).collect::<Vec<_>>().join(&format!(" {word} "));
         Some(MatchRule {
+            confirm: parts.iter().flat_map(|part| part.confirm.clone()).collect(),
             condition: join(parts.into_iter().map(|part| part.condition).collect()),
             description,
         })
@@ -113,6 +114,7 @@ impl<'a> RuleReader<'a> {
             _ => self.condition(&connective.value).map(|inner| MatchRule {
                 description: format!("not {}", bracketed(&inner)),
                 condition: Condition::Not(Box::new(inner.condition)),
+                confirm: inner.confirm,
             }),
         }
     }
@@ -154,7 +156,7 @@ impl<'a> RuleReader<'a> {
         }
         let (field, against) = (field.path, against.path);
         let condition = if let Some(similar) = options.get("similar") {
-            self.allow_only(options, "similar", &["field", "against", "at_least"]);
+            self.allow_only(options, "similar", &["field", "against", "at_least", "confirm"]);
             let method = self.reader.word(similar, "similarity", vocabulary::SIMILARITIES)?;
             description += &format!(" similar by {}", similar.node.scalar()?);
             let at_least = if method == Similarity::Soundex && options.get("at_least").is_none() {
@@ -182,14 +184,22 @@ impl<'a> RuleReader<'a> {
             let both_empty = Condition::Equals { field: field.clone(), value: Value::Empty };
             let same = Condition::Same { field, against, case_sensitive };
             if self.reader.flag(options, "or_empty").unwrap_or(false) {
-                self.allow_only(options, "or_empty", &["field", "case_sensitive"]);
+                self.allow_only(options, "or_empty", &["field", "case_sensitive", "confirm"]);
                 description += " or both without";
                 Condition::Any(vec![same, both_empty])
             } else {
                 same
             }
         };
-        Some(MatchRule { condition, description })
+        let listed = options.get("confirm").map(|yaml| self.reader.texts(yaml)).unwrap_or_default();
+        if !listed.is_empty() {
+            description += &format!(
+                " (confirmed by {})",
+                Vec::from_iter(listed.iter().map(|(name, _)| *name)).join(", ")
+            );
+        }
+        let confirm = Vec::from_iter(listed.iter().filter_map(|(_, yaml)| Some(self.operand(yaml)?.path)));
+        Some(MatchRule { condition, confirm, description })
     }
 
     fn equals(&mut self, field: Operand, yaml: &YamlValue) -> Option<MatchRule> {
@@ -207,6 +217,7 @@ impl<'a> RuleReader<'a> {
             Ok(value) => Some(MatchRule {
                 description: format!("{} equal to {}", field.name, value.to_plain_json()),
                 condition: Condition::Equals { field: field.path, value },
+                confirm: Vec::new(),
             }),
             Err(reason) => {
                 let message = format!("{} cannot hold this value", quoted(&field.name));

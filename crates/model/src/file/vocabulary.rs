@@ -524,6 +524,12 @@ pub(super) static CONDITION: Section = Section {
             "The condition also holds if neither the entity nor the record has a value.",
         )
         .default("`false`"),
+        key(
+            "confirm",
+            TEXTS,
+            "If the entity and the record differ in one of these fields, a steward must confirm the rule's \
+             match. A flow's first read is exempt.",
+        ),
         key("similar", Shape::Word(|| words(SIMILARITIES)), "The texts need only be alike, by this measure."),
         key(
             "at_least",

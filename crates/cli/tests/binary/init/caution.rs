@@ -84,6 +84,39 @@ fn a_key_needs_a_witness_also_where_each_field_has_been_edited() {
 }
 
 #[test]
+fn a_later_match_by_one_value_waits_for_a_steward_if_the_names_differ() {
+    for (key, renamed) in [("code", "Cy"), ("code", "Di"), ("email", "Cy"), ("email", "Di")] {
+        let rows = |name| format!("insert into t values ('a@x', '{name}'), ('b@x', 'Bob'), ('c@x', 'Col')");
+        let pair = both(&format!("{key} text primary key, name text"), &rows("Ann"), &rows("Anne"));
+        pair.connect();
+        pair.one.run("insert into t values ('d@x', 'Cy'), ('e@x', 'Eve')");
+        pair.two.run("insert into t values ('d@x', 'Di'), ('e@x', 'Eve')");
+        pair.project.run("sync");
+        assert_eq!(pair.one.rows("select name from t"), ["Ann", "Bob", "Col", "Cy", "Eve"]);
+        assert_eq!(pair.two.rows("select name from t"), ["Ann", "Bob", "Col", "Di", "Eve"]);
+        assert_says(&pair.project.run("quarantine list t"), &["d@x", "possible_match", "another `name`"]);
+
+        let system = if renamed == "Cy" { &pair.one } else { &pair.two };
+        system.run(&format!("update t set {key} = 'f@x' where name = '{renamed}'"));
+        pair.sync();
+        assert_eq!(pair.agreed(&["select name from t"]), [["Ann", "Bob", "Col", "Cy", "Di", "Eve"]]);
+    }
+}
+
+#[test]
+fn a_code_in_another_case_pairs_no_rows_that_share_nothing_else() {
+    let (table, rows) = ("code text primary key, name text", |last| {
+        format!("insert into t values ('m', 'metre'), ('s', 'second'), {last}")
+    });
+    let pair = both(table, &rows("('Pa', 'pascal')"), &rows("('pA', 'picoampere')"));
+    assert_says(&pair.project.run(&pair.init_line()), &["differs in letter case", "keeps no table in step"]);
+
+    let pair = both(table, &rows("('Pa', 'pascal')"), &rows("('PA', 'pascal')"));
+    pair.connect();
+    assert_eq!(pair.two.rows("select count(*) from t"), ["3"]);
+}
+
+#[test]
 fn orders_are_not_matched_without_their_customers() {
     let rows = |id| format!("insert into t values ({id}, {id}, '2026-01-01', 10)");
     let pair = both("id SERIAL_KEY, customer_id int, day date, total numeric", &rows(1), &rows(2));

@@ -7,7 +7,7 @@ use super::layout::{Clue, KeyLayout, ValuesDigest, digest, text_in};
 use crate::flow::AbsentLink;
 
 /// In a smaller table even a status may differ in every row, so only the model can show that a text is a name.
-const ROWS_BEYOND_CHANCE: usize = 8;
+pub(super) const ROWS_BEYOND_CHANCE: usize = 8;
 /// So many rows are enough to show whether a field's values repeat.
 const SAMPLE_ROWS: usize = 1000;
 /// What more rows than this have is no reason to ask for any of them.
@@ -33,20 +33,37 @@ impl Counts {
     fn are_mostly_unique(&self) -> bool {
         self.alone * 2 > self.rows
     }
+
+    fn tell_rows_apart(&self) -> bool {
+        self.rows >= ROWS_BEYOND_CHANCE && self.are_mostly_unique()
+    }
 }
 
 pub struct Census<'l> {
     layout: &'l KeyLayout<'l>,
     descriptions: Counts,
     fields: HashMap<FieldId, Counts>,
-    /// Only the clues that were asked about are counted.
+    /// Of all a row's values together.
+    values: Counts,
+    /// Only the clues that were asked about are counted, and likewise the values of the gone rows.
     clues: HashMap<Clue, u32>,
+    gone_values: HashMap<ValuesDigest, u32>,
 }
 
 impl<'l> Census<'l> {
-    pub(super) fn new(layout: &'l KeyLayout, clues: impl Iterator<Item = Clue>) -> Self {
-        let clues = clues.map(|clue| (clue, 0)).collect();
-        Self { layout, descriptions: Counts::default(), fields: HashMap::default(), clues }
+    pub(super) fn new<'r>(
+        layout: &'l KeyLayout,
+        clues: impl Iterator<Item = Clue>,
+        gone: impl Iterator<Item = &'r Fields>,
+    ) -> Self {
+        Self {
+            layout,
+            descriptions: Counts::default(),
+            fields: HashMap::default(),
+            values: Counts::default(),
+            clues: clues.map(|clue| (clue, 0)).collect(),
+            gone_values: gone.filter_map(|row| Some((layout.values(row)?, 0))).collect(),
+        }
     }
 
     /// Call it with the view of each of the source's linked rows.
@@ -59,6 +76,16 @@ impl<'l> Census<'l> {
         for clue in self.layout.clues(row) {
             self.clues.entry(clue).and_modify(|count| *count += 1);
         }
+        if let Some(values) = self.layout.values(row) {
+            (self.values.rows < SAMPLE_ROWS).then(|| self.values.add(values));
+            self.gone_values.entry(values).and_modify(|count| *count += 1);
+        }
+    }
+
+    /// Whether no other row has all of this gone row's values, in a table where that is the rule.
+    pub(super) fn has_own_values(&self, row: &Fields) -> bool {
+        let count = self.layout.values(row).and_then(|own| self.gone_values.get(&own));
+        count == Some(&1) && self.values.tell_rows_apart()
     }
 
     /// Whether only this row has its description, in a table where that is the rule. The only row from Norway is not
@@ -70,7 +97,7 @@ impl<'l> Census<'l> {
 
     fn has_name(&self, row: &Fields) -> bool {
         self.layout.description(row).is_some()
-            && (self.descriptions.rows >= ROWS_BEYOND_CHANCE && self.descriptions.are_mostly_unique()
+            && (self.descriptions.tell_rows_apart()
                 || self.layout.names.iter().any(|&field| text_in(row, field).is_some()))
     }
 
@@ -85,8 +112,7 @@ impl<'l> Census<'l> {
     }
 
     pub(super) fn holds_names(&self, field: FieldId) -> bool {
-        let is_unique = |counts: &Counts| counts.rows >= ROWS_BEYOND_CHANCE && counts.are_mostly_unique();
-        self.layout.names.contains(&field) || self.fields.get(&field).is_some_and(is_unique)
+        self.layout.names.contains(&field) || self.fields.get(&field).is_some_and(Counts::tell_rows_apart)
     }
 
     /// Whether only one row has the clue, in a field that holds names.
@@ -96,7 +122,7 @@ impl<'l> Census<'l> {
 }
 
 /// An incremental read does not show which rows are gone. This finds the few that are worth asking for: those that
-/// share a description or a clue with a row of the read, and with hardly any other linked row.
+/// share their values, a description or a clue with a row of the read, and with hardly any other linked row.
 pub struct LookalikeSearch<'l> {
     layout: &'l KeyLayout<'l>,
     owners: HashMap<Trace, Owners>,
@@ -104,7 +130,7 @@ pub struct LookalikeSearch<'l> {
 
 #[derive(PartialEq, Eq, Hash)]
 enum Trace {
-    Description(ValuesDigest),
+    Digest(ValuesDigest),
     Clue(Clue),
 }
 
@@ -118,7 +144,7 @@ impl<'l> LookalikeSearch<'l> {
 
     fn traces(&self, row: &Fields) -> impl Iterator<Item = Trace> + use<> {
         let clues = self.layout.clues(row).into_iter().map(Trace::Clue);
-        clues.chain(self.layout.description(row).map(Trace::Description))
+        clues.chain(self.layout.digests(row).map(Trace::Digest))
     }
 
     pub fn look_for(&mut self, row: &super::ReadRow) {

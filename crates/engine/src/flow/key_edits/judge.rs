@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     Census, Doubt, FormerRow, KeyEdits, ReadRow,
+    census::ROWS_BEYOND_CHANCE,
     layout::{Clue, ClueKind, KeyLayout, ValuesDigest, digest},
 };
 use crate::{Seen, index::sorted_set};
@@ -18,7 +19,7 @@ pub struct KeyEditJudge<'l> {
     /// Each linked row with a new description, as it was and as it is.
     overwritten: Vec<(FormerRow, ReadRow)>,
     new: Vec<ReadRow>,
-    /// The keys and the descriptions of the former rows.
+    /// The keys, the descriptions and the values of the former rows.
     digests: HashSet<ValuesDigest>,
     clues: HashSet<Clue>,
     edits: KeyEdits,
@@ -33,7 +34,7 @@ impl<'l> KeyEditJudge<'l> {
         gone.retain(|row| row.link.row.seen != Seen::Never);
         let (mut digests, mut clues) = (HashSet::default(), HashSet::default());
         for FormerRow { held, .. } in gone.iter().chain(overwritten.iter().map(|(former, _)| former)) {
-            digests.extend(layout.description(held).into_iter().chain([digest(&layout.key, held)]));
+            digests.extend(layout.digests(held).chain([digest(&layout.key, held)]));
             clues.extend(layout.clues(held));
         }
         Self { layout, gone, overwritten, new: Vec::new(), digests, clues, edits: KeyEdits::default() }
@@ -41,7 +42,7 @@ impl<'l> KeyEditJudge<'l> {
 
     /// Keeps the row only if it has something in common with a former row, since a read may bring a million.
     pub fn offer(&mut self, row: ReadRow) {
-        let mut digests = self.layout.description(&row.held).into_iter().chain(row.keys.iter().copied());
+        let mut digests = self.layout.digests(&row.held).chain(row.keys.iter().copied());
         if !row.unknown_parents.is_empty()
             || digests.any(|digest| self.digests.contains(&digest))
             || self.layout.clues(&row.held).iter().any(|clue| self.clues.contains(clue))
@@ -57,7 +58,8 @@ impl<'l> KeyEditJudge<'l> {
         // A row that an earlier read lacked too was gone before the new one came. It counts only while its delete waits.
         self.gone.retain(|row| !row.link.row.is_missing || self.layout.deletes_missing);
         if !self.new.is_empty() || self.has_passed_clue() {
-            let mut census = Census::new(self.layout, self.clues.drain());
+            let mut census =
+                Census::new(self.layout, self.clues.drain(), self.gone.iter().map(|row| &row.held));
             count_all(&mut census)?;
             self.pair_equal_rows(&census);
             self.doubt_similar_rows(&census);
@@ -81,7 +83,7 @@ impl<'l> KeyEditJudge<'l> {
         let mut groups = HashMap::<_, (Vec<_>, Vec<_>)>::default();
         let gone = self.gone.iter().map(|row| (row, false));
         for (row, is_key_in_use) in gone.chain(self.overwritten.iter().map(|(former, _)| (former, true))) {
-            if census.may_name(&row.held) {
+            if census.may_name(&row.held) || !is_key_in_use && self.layout.values(&row.held).is_some() {
                 groups.entry(self.layout.all_but_key(&row.held)).or_default().0.push((row, is_key_in_use));
             }
         }
@@ -90,6 +92,15 @@ impl<'l> KeyEditJudge<'l> {
         }
         let mut groups = Vec::from_iter(groups.into_values().filter(|(_, new)| !new.is_empty()));
         groups.sort_unstable_by(|one, other| one.1[0].id.cmp(&other.1[0].id));
+        // A price list that is renamed takes all its rows along. So many pairs are no accident, even without names.
+        let single = groups.iter().filter(|(former, new)| former.len() == 1 && new.len() == 1).count();
+        let have_most_moved = single >= ROWS_BEYOND_CHANCE && single * 2 > self.gone.len();
+        groups.retain(|(former, new)| {
+            let held = &former[0].0.held;
+            census.may_name(held)
+                || census.has_own_values(held)
+                || have_most_moved && former.len() + new.len() == 2
+        });
         let mut paired = HashSet::default();
         for (former, new) in &groups {
             paired.extend(
@@ -101,7 +112,7 @@ impl<'l> KeyEditJudge<'l> {
             );
             if let (&[(old, false)], [new]) = (&former[..], &new[..])
                 && !old.link.row.is_missing
-                && census.names_only_this(&old.held)
+                && (have_most_moved || census.names_only_this(&old.held))
             {
                 self.edits.moved.push((old.link.clone(), new.id.clone()));
                 continue;

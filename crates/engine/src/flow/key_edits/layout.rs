@@ -114,9 +114,19 @@ impl<'m> KeyLayout<'m> {
         has_name.then(|| digest(self.texts(), row))
     }
 
+    /// All the row's values but its key. None if it has no others.
+    pub(super) fn values(&self, row: &Fields) -> Option<ValuesDigest> {
+        self.rest.iter().any(|field| !row.value(field.id).is_empty()).then(|| digest(&self.rest, row))
+    }
+
     /// Whether a linked row no longer has the description that its view has, so that it may be another thing.
     pub fn has_new_description(&self, row: &RawEntity, view: &Fields) -> bool {
         self.description(view).is_some_and(|before| Some(before) != self.description(&self.held(row)))
+    }
+
+    /// What a row that is much like this one may share with it as a whole.
+    pub(super) fn digests(&self, row: &Fields) -> impl Iterator<Item = ValuesDigest> + use<> {
+        self.description(row).into_iter().chain(self.values(row).map(|_| self.all_but_key(row)))
     }
 
     /// Sorted, each once.

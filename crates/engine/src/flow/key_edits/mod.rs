@@ -2,12 +2,14 @@
 //!
 //! A user changes the SKU `MUG` to `CUP`. Taken for a delete and a create, that would cost the other systems' rows
 //! their other columns and their children. But a real delete and a real new row may agree in a quantity or a status,
-//! and taking those for one row would give the new thing what belonged to the old. So only a row's *description* counts
-//! as evidence: its names and other free text, where those tell the system's rows apart.
+//! and taking those for one row would give the new thing what belonged to the old. So the evidence is mainly a row's
+//! *description*: its names and other free text, where those tell the system's rows apart.
 //!
 //! | the rows | verdict |
 //! | --- | --- |
 //! | differ only in their keys, and have a name that no other row has | one row: the link follows it |
+//! | differ only in their keys, as most of many gone rows do from a new one | one row |
+//! | differ only in their keys, and have no name, but values that no other row has | in doubt |
 //! | share such a name or much of it, but differ in more, or the old key is in use again | in doubt: a steward decides |
 //! | share nothing that tells rows apart | two things |
 
