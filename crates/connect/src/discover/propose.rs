@@ -7,7 +7,7 @@ use super::{
     fields::{self, FieldDraft, Pairing, Side},
     flows::flow,
     groups::Group,
-    linking::Rows,
+    linking::{Rows, Term},
     names::{UniqueNames, domain_name, field_name, is_classification, is_secret},
     proposal::{Condition, Domain, Field, FieldKind, LeftOut, Need, Proposal, Rule, Scalar},
     references::{Layout, Target},
@@ -370,7 +370,7 @@ impl<'d> Draft<'d> {
         } else if !any(&|side| !side.is_id(layout)) {
             // To carry an ID, each must stand for one thing. It must not matter that the samples show none.
             let collides = rows
-                .pairs(&[super::linking::Term::on(at)])
+                .pairs(&[Term { is_case_sensitive: true, ..Term::on(at) }])
                 .into_iter()
                 .flatten()
                 .any(|pair| !rows.links.are_linked(pair));

@@ -181,12 +181,16 @@ impl Search<'_, '_> {
         if !is_proven || constraint.fields.iter().any(|&field| self.role(field) == Role::None) {
             return;
         }
-        let mut terms: Vec<_> = constraint.fields.iter().map(|&field| Term::on(field)).collect();
+        let terms: Vec<_> = constraint.fields.iter().map(|&field| Term::on(field)).collect();
         // A constraint may let `a` stand beside `A`, and a rule would take them for one.
-        if !is_whole && !must_link || self.rows.repeats(&terms) > 0 {
-            terms.iter_mut().for_each(|term| term.is_case_sensitive = self.role(term.field) <= Role::Text);
+        let exact = |term: &Term| Term { is_case_sensitive: self.role(term.field) <= Role::Text, ..*term };
+        let exact = Vec::from_iter(terms.iter().map(exact));
+        let needs_case = !is_whole && !must_link || self.rows.repeats(&terms) > 0;
+        // The rule may fail only for taking `Pa` in one table for `pA` in the other.
+        let may_need_case = self.rows.pairs(&exact) != self.rows.pairs(&terms);
+        if needs_case || !self.try_rule(terms, Basis::Constraint(constraint)) && may_need_case {
+            self.try_rule(exact, Basis::Constraint(constraint));
         }
-        self.try_rule(terms, Basis::Constraint(constraint));
     }
 
     fn may_guess(&self) -> bool {

@@ -178,7 +178,7 @@ impl<'a> Engine<'a> {
         let field = domain.field(path.field).map_or("", |field| field.name.as_str());
         let message = format!(
             "By the rule \"{}\" this may be record {}, but that has another `{field}`. Link it if they are the \
-             same. Otherwise change what they share in one of the systems, or create a record for it.",
+             same. Otherwise change what they share in one of the systems, or create a record for it if no system holds that unique.",
             rule.description, record.id
         );
         Err(Problem::in_field(Cause::PossibleMatch, field, message).naming(vec![record.id]))

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use crate::{
     keys::{BOTH, DATABASES, PRICES, crm},
-    support::{Scene, assert_says},
+    support::{Scene, assert_says, told},
 };
 
 /// The same tables in both databases, each a domain with these fields. The ledger's have a `memo` of their own.
@@ -229,10 +229,25 @@ fn a_row_with_no_name_waits_if_only_a_gone_row_had_its_values() {
 
 #[test]
 fn a_price_list_that_is_renamed_keeps_its_rows() {
-    let scene = amounts(|n| n % 10);
+    let scene = amounts(|n| n % 3);
+    scene.sql("UPDATE price SET memo = sku");
     crm(&scene, "UPDATE price SET list = 'c' WHERE list = 'a'");
     assert_eq!(scene.sync(), "ledger-price: 10 updated");
-    assert_eq!(scene.rows("SELECT count(*) FROM price WHERE list = 'c' AND memo = 'kept'"), ["10"]);
+    assert_eq!(scene.rows("SELECT count(*) FROM price WHERE list = 'c' AND memo = sku"), ["10"]);
+}
+
+#[test]
+fn many_rows_are_not_paired_by_their_amounts_alone() {
+    for (edit, waits) in [
+        ("list = 'c', amount = amount + 1", 0),
+        ("list = 'c', sku = 'T' || sku", 0),
+        ("sku = 'T' || sku", 10),
+    ] {
+        let scene = amounts(|n| 100 + n);
+        crm(&scene, &format!("UPDATE price SET {edit} WHERE list = 'a'"));
+        assert!(!scene.sync().contains("updated"), "{edit}");
+        assert_eq!(waiting(&scene, "price").len(), waits, "{edit}");
+    }
 }
 
 #[test]
@@ -729,7 +744,7 @@ fn children_with_ids_of_their_own_stay_with_parents_that_trade_their_keys() {
         "UPDATE product SET sku = 'X' WHERE cost = 1; UPDATE product SET sku = 'MUG' WHERE cost = 2; UPDATE product SET sku = 'PEN' WHERE cost = 1",
     );
     crm(&scene, "ALTER TABLE product RENAME COLUMN cost TO price");
-    let run = scene.sync_with(&["crm-part", "ledger-part"], Default::default());
+    let run = told(&scene.sync_with(&["crm-part", "ledger-part"], Default::default()));
     assert_says(&run, &["it waits until `crm-product` has been read"]);
     assert_eq!(scene.rows("SELECT sku, size FROM part"), ["MUG|S", "PEN|XL"]);
     crm(&scene, "ALTER TABLE product RENAME COLUMN price TO cost");

@@ -103,11 +103,22 @@ impl<'a> RuleReader<'a> {
             let message = format!("{} has no value, and an empty value never matches", quoted(blank.name));
             return self.reader.fail(&blank.key, message, "Give it one, or remove it.");
         }
+        let mut rule = self.test(yaml, &options)?;
+        let listed = options.get("confirm").map(|yaml| self.reader.texts(yaml)).unwrap_or_default();
+        if !listed.is_empty() {
+            let names = Vec::from_iter(listed.iter().map(|(name, _)| *name));
+            rule.description += &format!(" (confirmed by {})", names.join(", "));
+        }
+        rule.confirm.extend(listed.iter().filter_map(|(_, yaml)| Some(self.operand(yaml)?.path)));
+        Some(rule)
+    }
+
+    fn test(&mut self, yaml: &YamlValue, options: &Options) -> Option<MatchRule> {
         let Some(connective) = ["all", "any", "not"].iter().find_map(|name| options.entry(name)) else {
-            let field = self.reader.need(yaml, &options, "field", "email")?;
-            return self.comparison(yaml, field, &options);
+            let field = self.reader.need(yaml, options, "field", "email")?;
+            return self.comparison(yaml, field, options);
         };
-        self.allow_only(&options, connective.name, &[]);
+        self.allow_only(options, connective.name, &[]);
         match connective.name {
             "all" => self.joined(&connective.value, "and", Condition::All),
             "any" => self.joined(&connective.value, "or", Condition::Any),
@@ -120,9 +131,8 @@ impl<'a> RuleReader<'a> {
     }
 
     fn allow_only(&mut self, options: &Options, form: &str, companions: &[&str]) {
-        for entry in
-            options.entries().iter().filter(|entry| entry.name != form && !companions.contains(&entry.name))
-        {
+        let is_allowed = |name| [form, "confirm"].contains(&name) || companions.contains(&name);
+        for entry in options.entries().iter().filter(|entry| !is_allowed(entry.name)) {
             let message = format!("\"{}\" does not go with \"{form}\"", entry.name);
             self.reader.error(&entry.key, message, "Remove it, or make it a condition of its own.");
         }
@@ -156,7 +166,7 @@ impl<'a> RuleReader<'a> {
         }
         let (field, against) = (field.path, against.path);
         let condition = if let Some(similar) = options.get("similar") {
-            self.allow_only(options, "similar", &["field", "against", "at_least", "confirm"]);
+            self.allow_only(options, "similar", &["field", "against", "at_least"]);
             let method = self.reader.word(similar, "similarity", vocabulary::SIMILARITIES)?;
             description += &format!(" similar by {}", similar.node.scalar()?);
             let at_least = if method == Similarity::Soundex && options.get("at_least").is_none() {
@@ -184,22 +194,14 @@ impl<'a> RuleReader<'a> {
             let both_empty = Condition::Equals { field: field.clone(), value: Value::Empty };
             let same = Condition::Same { field, against, case_sensitive };
             if self.reader.flag(options, "or_empty").unwrap_or(false) {
-                self.allow_only(options, "or_empty", &["field", "case_sensitive", "confirm"]);
+                self.allow_only(options, "or_empty", &["field", "case_sensitive"]);
                 description += " or both without";
                 Condition::Any(vec![same, both_empty])
             } else {
                 same
             }
         };
-        let listed = options.get("confirm").map(|yaml| self.reader.texts(yaml)).unwrap_or_default();
-        if !listed.is_empty() {
-            description += &format!(
-                " (confirmed by {})",
-                Vec::from_iter(listed.iter().map(|(name, _)| *name)).join(", ")
-            );
-        }
-        let confirm = Vec::from_iter(listed.iter().filter_map(|(_, yaml)| Some(self.operand(yaml)?.path)));
-        Some(MatchRule { condition, confirm, description })
+        Some(MatchRule { condition, confirm: Vec::new(), description })
     }
 
     fn equals(&mut self, field: Operand, yaml: &YamlValue) -> Option<MatchRule> {

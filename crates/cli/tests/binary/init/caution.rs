@@ -111,6 +111,16 @@ fn a_code_in_another_case_pairs_no_rows_that_share_nothing_else() {
     let pair = both(table, &rows("('Pa', 'pascal')"), &rows("('pA', 'picoampere')"));
     assert_says(&pair.project.run(&pair.init_line()), &["differs in letter case", "keeps no table in step"]);
 
+    let kinds =
+        |last| format!("insert into t values ('m', 'metre', 'length'), ('s', 'second', 'time'), {last}");
+    let with_kinds = |one, two| both(&format!("{table}, kind text"), &kinds(one), &kinds(two));
+    let pair = with_kinds("('mW', 'milliwatt', 'power')", "('MW', 'megawatt', 'power')");
+    assert_says(&pair.project.run(&pair.init_line()), &["differs in letter case"]);
+
+    let pair = with_kinds("('Pa', 'pascal', 'pressure')", "('pA', 'picoampere', 'current')");
+    pair.connect();
+    assert_eq!(pair.agreed(&["select code from t"]), [["Pa", "m", "pA", "s"]]);
+
     let pair = both(table, &rows("('Pa', 'pascal')"), &rows("('PA', 'pascal')"));
     pair.connect();
     assert_eq!(pair.two.rows("select count(*) from t"), ["3"]);

@@ -1,6 +1,6 @@
 //! Counts what a source's linked rows hold, to learn which texts tell them apart.
 
-use crosstie_model::{FieldId, Fields};
+use crosstie_model::{Field, FieldId, Fields};
 use foldhash::HashMap;
 
 use super::layout::{Clue, KeyLayout, ValuesDigest, digest, text_in};
@@ -45,16 +45,17 @@ pub struct Census<'l> {
     fields: HashMap<FieldId, Counts>,
     /// Of all a row's values together.
     values: Counts,
-    /// Only the clues that were asked about are counted, and likewise the values of the gone rows.
+    /// Only the clues that were asked about are counted, and likewise the gone rows' values and parts of keys.
     clues: HashMap<Clue, u32>,
     gone_values: HashMap<ValuesDigest, u32>,
+    gone_parts: HashMap<(FieldId, ValuesDigest), usize>,
 }
 
 impl<'l> Census<'l> {
     pub(super) fn new<'r>(
         layout: &'l KeyLayout,
         clues: impl Iterator<Item = Clue>,
-        gone: impl Iterator<Item = &'r Fields>,
+        gone: impl Iterator<Item = &'r Fields> + Clone,
     ) -> Self {
         Self {
             layout,
@@ -62,6 +63,7 @@ impl<'l> Census<'l> {
             fields: HashMap::default(),
             values: Counts::default(),
             clues: clues.map(|clue| (clue, 0)).collect(),
+            gone_parts: gone.clone().flat_map(|row| parts_of(layout, row)).map(|part| (part, 0)).collect(),
             gone_values: gone.filter_map(|row| Some((layout.values(row)?, 0))).collect(),
         }
     }
@@ -76,10 +78,18 @@ impl<'l> Census<'l> {
         for clue in self.layout.clues(row) {
             self.clues.entry(clue).and_modify(|count| *count += 1);
         }
+        for part in parts_of(self.layout, row) {
+            self.gone_parts.entry(part).and_modify(|count| *count += 1);
+        }
         if let Some(values) = self.layout.values(row) {
             (self.values.rows < SAMPLE_ROWS).then(|| self.values.add(values));
             self.gone_values.entry(values).and_modify(|count| *count += 1);
         }
+    }
+
+    /// How many rows have this gone row's value in a part of their keys.
+    pub(super) fn rows_with_part(&self, part: &Field, row: &Fields) -> usize {
+        self.gone_parts.get(&(part.id, digest([&part], row))).copied().unwrap_or(0)
     }
 
     /// Whether no other row has all of this gone row's values, in a table where that is the rule.
@@ -121,6 +131,10 @@ impl<'l> Census<'l> {
     }
 }
 
+fn parts_of(layout: &KeyLayout, row: &Fields) -> impl Iterator<Item = (FieldId, ValuesDigest)> {
+    layout.plain_parts().map(|part| (part.id, digest([&part], row)))
+}
+
 /// An incremental read does not show which rows are gone. This finds the few that are worth asking for: those that
 /// share their values, a description or a clue with a row of the read, and with hardly any other linked row.
 pub struct LookalikeSearch<'l> {
@@ -142,13 +156,13 @@ impl<'l> LookalikeSearch<'l> {
         Self { layout, owners: HashMap::default() }
     }
 
-    fn traces(&self, row: &Fields) -> impl Iterator<Item = Trace> + use<> {
+    fn traces(&self, row: &Fields) -> Vec<Trace> {
         let clues = self.layout.clues(row).into_iter().map(Trace::Clue);
-        clues.chain(self.layout.digests(row).map(Trace::Digest))
+        clues.chain(self.layout.digests(row).map(Trace::Digest)).collect()
     }
 
     pub fn look_for(&mut self, row: &super::ReadRow) {
-        self.owners.extend(self.traces(&row.held).map(|trace| (trace, Some(Vec::new()))));
+        self.owners.extend(self.traces(&row.held).into_iter().map(|trace| (trace, Some(Vec::new()))));
     }
 
     pub fn has_nothing_to_look_for(&self) -> bool {

@@ -4,13 +4,12 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     Census, Doubt, FormerRow, KeyEdits, ReadRow,
-    census::ROWS_BEYOND_CHANCE,
     layout::{Clue, ClueKind, KeyLayout, ValuesDigest, digest},
 };
 use crate::{Seen, index::sorted_set};
 
 /// Of very many equal rows, each new one is said to be possibly this many of the gone ones.
-const MOST_CANDIDATES: usize = 5;
+pub(super) const MOST_CANDIDATES: usize = 5;
 
 /// Holds one read's former rows, and is offered its new ones.
 pub struct KeyEditJudge<'l> {
@@ -42,9 +41,9 @@ impl<'l> KeyEditJudge<'l> {
 
     /// Keeps the row only if it has something in common with a former row, since a read may bring a million.
     pub fn offer(&mut self, row: ReadRow) {
-        let mut digests = self.layout.digests(&row.held).chain(row.keys.iter().copied());
+        let digests = || self.layout.digests(&row.held).chain(row.keys.iter().copied());
         if !row.unknown_parents.is_empty()
-            || digests.any(|digest| self.digests.contains(&digest))
+            || digests().any(|digest| self.digests.contains(&digest))
             || self.layout.clues(&row.held).iter().any(|clue| self.clues.contains(clue))
         {
             self.new.push(row);
@@ -61,8 +60,10 @@ impl<'l> KeyEditJudge<'l> {
             let mut census =
                 Census::new(self.layout, self.clues.drain(), self.gone.iter().map(|row| &row.held));
             count_all(&mut census)?;
+            self.layout.follow_renamed_parts(&census, &mut self.gone, &mut self.new, &mut self.edits);
             self.pair_equal_rows(&census);
             self.doubt_similar_rows(&census);
+            self.layout.doubt_by_values(&census, &self.gone, &self.new, &mut self.edits);
         }
         Ok(self.edits)
     }
@@ -83,7 +84,7 @@ impl<'l> KeyEditJudge<'l> {
         let mut groups = HashMap::<_, (Vec<_>, Vec<_>)>::default();
         let gone = self.gone.iter().map(|row| (row, false));
         for (row, is_key_in_use) in gone.chain(self.overwritten.iter().map(|(former, _)| (former, true))) {
-            if census.may_name(&row.held) || !is_key_in_use && self.layout.values(&row.held).is_some() {
+            if census.may_name(&row.held) {
                 groups.entry(self.layout.all_but_key(&row.held)).or_default().0.push((row, is_key_in_use));
             }
         }
@@ -92,15 +93,6 @@ impl<'l> KeyEditJudge<'l> {
         }
         let mut groups = Vec::from_iter(groups.into_values().filter(|(_, new)| !new.is_empty()));
         groups.sort_unstable_by(|one, other| one.1[0].id.cmp(&other.1[0].id));
-        // A price list that is renamed takes all its rows along. So many pairs are no accident, even without names.
-        let single = groups.iter().filter(|(former, new)| former.len() == 1 && new.len() == 1).count();
-        let have_most_moved = single >= ROWS_BEYOND_CHANCE && single * 2 > self.gone.len();
-        groups.retain(|(former, new)| {
-            let held = &former[0].0.held;
-            census.may_name(held)
-                || census.has_own_values(held)
-                || have_most_moved && former.len() + new.len() == 2
-        });
         let mut paired = HashSet::default();
         for (former, new) in &groups {
             paired.extend(
@@ -112,7 +104,7 @@ impl<'l> KeyEditJudge<'l> {
             );
             if let (&[(old, false)], [new]) = (&former[..], &new[..])
                 && !old.link.row.is_missing
-                && (have_most_moved || census.names_only_this(&old.held))
+                && census.names_only_this(&old.held)
             {
                 self.edits.moved.push((old.link.clone(), new.id.clone()));
                 continue;

@@ -124,9 +124,21 @@ impl<'m> KeyLayout<'m> {
         self.description(view).is_some_and(|before| Some(before) != self.description(&self.held(row)))
     }
 
+    /// The parts of the key that a user may edit. A row that is keyed by another parent is another thing.
+    pub(super) fn plain_parts(&self) -> impl Iterator<Item = &'m Field> {
+        self.key.iter().copied().filter(|field| !field.has_references())
+    }
+
+    /// It is the same for two rows that differ only in this part of their keys. None if the row has nothing else.
+    pub(super) fn all_but_part(&self, part: &Field, row: &Fields) -> Option<ValuesDigest> {
+        let value = |field: &&Field| if field.id == part.id { &Value::Empty } else { row.value(field.id) };
+        let values = Vec::from_iter(self.key.iter().chain(&self.rest).map(value));
+        values.iter().any(|value| !value.is_empty()).then(|| Digest::of(&values).0)
+    }
+
     /// What a row that is much like this one may share with it as a whole.
-    pub(super) fn digests(&self, row: &Fields) -> impl Iterator<Item = ValuesDigest> + use<> {
-        self.description(row).into_iter().chain(self.values(row).map(|_| self.all_but_key(row)))
+    pub(super) fn digests(&self, row: &Fields) -> impl Iterator<Item = ValuesDigest> {
+        self.plain_parts().filter_map(|part| self.all_but_part(part, row)).chain(self.description(row))
     }
 
     /// Sorted, each once.

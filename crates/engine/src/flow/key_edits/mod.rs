@@ -8,8 +8,8 @@
 //! | the rows | verdict |
 //! | --- | --- |
 //! | differ only in their keys, and have a name that no other row has | one row: the link follows it |
-//! | differ only in their keys, as most of many gone rows do from a new one | one row |
-//! | differ only in their keys, and have no name, but values that no other row has | in doubt |
+//! | differ only in one part of their keys, and many rows with that part have changed alike | one row |
+//! | differ only in one part of their keys, and have values that no other row has | in doubt |
 //! | share such a name or much of it, but differ in more, or the old key is in use again | in doubt: a steward decides |
 //! | share nothing that tells rows apart | two things |
 
@@ -18,6 +18,7 @@ mod doubted_keys;
 mod judge;
 mod layout;
 mod parents;
+mod parts;
 
 pub use census::{Census, LookalikeSearch};
 use crosstie_model::{Domain, Fields, RawEntity, Reference, Source, Text, Value};
