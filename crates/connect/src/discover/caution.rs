@@ -88,7 +88,7 @@ fn joins_by_case_alone(rows: &Rows, evidence: &Evidence, rule: &FoundRule) -> bo
             .filter(|&&pair| fields.iter().any(|field| is_code(field) && rows.differ_in_case(*field, pair))),
     );
     respelt.len() * 2 <= rule.links.len().max(2)
-        && respelt.into_iter().any(|&pair| !rows.compare(pair).differing.is_empty() && !rows.are_twins(pair))
+        && respelt.into_iter().any(|&pair| rows.compare(pair).agreeing.len() < 2 || !rows.are_twins(pair))
 }
 
 /// Adds conditions that hold for all the rows that the rule must match today. The fields that cannot be among those,

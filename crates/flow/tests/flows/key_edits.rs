@@ -190,9 +190,10 @@ fn a_new_row_that_is_much_like_a_gone_one_waits_for_a_steward_and_nothing_is_del
     }
 }
 
-fn amounts(amount: impl Fn(u32) -> u32) -> Scene {
+/// Three lists of the same ten products.
+fn amounts(amount: impl Fn(usize) -> usize) -> Scene {
     let rows = Vec::from_iter(
-        (0..30).map(|n| format!("('{}', 'S{n}', {})", if n < 10 { "a" } else { "b" }, amount(n))),
+        (0..30).map(|n| format!("('{}', 'S{}', {})", ["a", "b", "c"][n / 10], n % 10, amount(n))),
     );
     twin_tables(
         &[(
@@ -207,8 +208,8 @@ fn amounts(amount: impl Fn(u32) -> u32) -> Scene {
 #[test]
 fn a_row_with_no_name_waits_if_only_a_gone_row_had_its_values() {
     let (edit, edited) = (
-        "UPDATE price SET sku = 'N' WHERE sku = 'S3'",
-        "SELECT sku, memo FROM price WHERE sku IN ('S3', 'N')",
+        "UPDATE price SET sku = 'N' WHERE sku = 'S3' AND list = 'a'",
+        "SELECT sku, memo FROM price WHERE sku IN ('S3', 'N') AND list = 'a'",
     );
     let scene = amounts(|n| 100 + n);
     crm(&scene, edit);
@@ -231,16 +232,28 @@ fn a_row_with_no_name_waits_if_only_a_gone_row_had_its_values() {
 fn a_price_list_that_is_renamed_keeps_its_rows() {
     let scene = amounts(|n| n % 3);
     scene.sql("UPDATE price SET memo = sku");
-    crm(&scene, "UPDATE price SET list = 'c' WHERE list = 'a'");
+    crm(&scene, "UPDATE price SET list = 'z' WHERE list = 'a'");
     assert_eq!(scene.sync(), "ledger-price: 10 updated");
-    assert_eq!(scene.rows("SELECT count(*) FROM price WHERE list = 'c' AND memo = sku"), ["10"]);
+    assert_eq!(scene.rows("SELECT count(*) FROM price WHERE list = 'z' AND memo = sku"), ["10"]);
+}
+
+#[test]
+fn a_rename_that_is_not_certain_deletes_no_row_that_may_have_moved() {
+    for (edit, kept) in
+        [("list = 'z', amount = iif(sku < 'S2', 9, 5) WHERE list = 'a'", "28"), ("sku = 'T' || sku", "30")]
+    {
+        let scene = amounts(|_| 5);
+        crm(&scene, &format!("UPDATE price SET {edit}"));
+        assert!(!scene.sync().contains("stopped"), "{edit}");
+        assert_eq!(scene.rows("SELECT count(*) FROM price WHERE memo = 'kept'"), [kept], "{edit}");
+    }
 }
 
 #[test]
 fn many_rows_are_not_paired_by_their_amounts_alone() {
     for (edit, waits) in [
-        ("list = 'c', amount = amount + 1", 0),
-        ("list = 'c', sku = 'T' || sku", 0),
+        ("list = 'z', amount = amount + 1", 0),
+        ("list = 'z', sku = 'T' || sku", 0),
         ("sku = 'T' || sku", 10),
     ] {
         let scene = amounts(|n| 100 + n);

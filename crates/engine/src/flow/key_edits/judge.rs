@@ -9,7 +9,7 @@ use super::{
 use crate::{Seen, index::sorted_set};
 
 /// Of very many equal rows, each new one is said to be possibly this many of the gone ones.
-pub(super) const MOST_CANDIDATES: usize = 5;
+const MOST_CANDIDATES: usize = 5;
 
 /// Holds one read's former rows, and is offered its new ones.
 pub struct KeyEditJudge<'l> {
@@ -109,12 +109,8 @@ impl<'l> KeyEditJudge<'l> {
                 self.edits.moved.push((old.link.clone(), new.id.clone()));
                 continue;
             }
-            for turn in 0..former.len().max(new.len()) {
-                for next in 0..former.len().min(MOST_CANDIDATES) {
-                    let (id, (old, is_key_in_use)) =
-                        (new[turn % new.len()].id.clone(), former[(turn + next) % former.len()]);
-                    self.edits.doubts.push(Doubt { id, link: old.link.clone(), is_key_in_use });
-                }
+            for ((old, is_key_in_use), row) in some_pairs(former, new, MOST_CANDIDATES) {
+                self.edits.doubts.push(Doubt { id: row.id.clone(), link: old.link.clone(), is_key_in_use });
             }
         }
         self.gone.retain(|row| !paired.contains(&row.link.identity.id));
@@ -162,6 +158,17 @@ impl<'l> KeyEditJudge<'l> {
             }
         }
     }
+}
+
+/// All the pairs, or if there are more than `most` former rows, only so many for each turn. Every row is in a pair.
+pub(super) fn some_pairs<F: Copy, N: Copy>(
+    former: &[F],
+    new: &[N],
+    most: usize,
+) -> impl Iterator<Item = (F, N)> {
+    let turns = if new.is_empty() || former.len() <= most { new.len() } else { former.len().max(new.len()) };
+    let pair = |turn, next| (former[(turn + next) % former.len()], new[turn % new.len()]);
+    (0..turns).flat_map(move |turn| (0..former.len().min(most)).map(move |next| pair(turn, next)))
 }
 
 /// Whether the new clues have a code that only the old row had. Or else whether they have most of the words of its
