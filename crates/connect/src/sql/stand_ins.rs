@@ -14,6 +14,9 @@ use super::{
     statement::Statement,
 };
 
+/// A longer text is not drawn by chance.
+const LONGEST_CHANCE_TEXT: usize = 4;
+
 /// The stand-ins of one transaction. It gives no number twice.
 #[derive(Default)]
 pub(super) struct StandIns {
@@ -53,7 +56,8 @@ impl StandIns {
             }
             (_, Json::Bool(_)) => vec![json!(false), json!(true)],
             (_, Json::String(text)) if !text.trim().is_empty() => {
-                (0..3).map(|_| scrambled(text).into()).collect()
+                let rivals = (text.len() <= LONGEST_CHANCE_TEXT).then_some(wanted).into_iter().flatten();
+                unlike(text, &Vec::from_iter(rivals.filter_map(Json::as_str)))
             }
             _ => ["00000000-0000-0000-0000-000000000000", "0000", "0"]
                 .map(|shape| scrambled(shape).into())
@@ -76,6 +80,13 @@ fn range_in_use<'j>(
     Ok(numbers.fold((0, 1), |(high, low), one| (high.max(one.ceil() as i64), low.min(one.floor() as i64))))
 }
 
+/// Texts of this one's shape. None is the text itself or one that another row is to get, which would stay in its way.
+fn unlike(text: &str, wanted: &[&str]) -> Vec<Json> {
+    let is_free =
+        |drawn: &String| wanted.iter().chain([&text]).all(|taken| !taken.eq_ignore_ascii_case(drawn));
+    (0..40).map(|_| scrambled(text)).filter(is_free).take(8).map(Json::from).collect()
+}
+
 /// Replaces each letter and digit with another of its kind. The result has the same length and punctuation, so it
 /// passes most checks that the text itself does, and a UUID stays one.
 fn scrambled(text: &str) -> String {
@@ -88,4 +99,13 @@ fn scrambled(text: &str) -> String {
         _ => c,
     };
     text.chars().map(replace).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_stand_in_for_one_letter_is_neither_that_nor_a_letter_that_is_wanted() {
+        let drawn = Vec::from_iter((0..100).flat_map(|_| super::unlike("x", &["Y"])));
+        assert!(!drawn.is_empty() && drawn.iter().all(|text| text != "x" && text != "y"));
+    }
 }
