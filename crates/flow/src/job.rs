@@ -104,6 +104,7 @@ impl<'r> Job<'r> {
                 slow_read: None,
                 shortfall: None,
                 had_unsure_end: false,
+                is_referred_to: None,
                 ..state
             };
         }
@@ -114,7 +115,7 @@ impl<'r> Job<'r> {
         let restored_at = store.restored_at()?;
         let is_recovering = restored_at > state.recovered_at;
         if sync.options.force {
-            (state.suspension, state.paused_read) = (None, None);
+            (state.suspension, state.paused_read, state.is_referred_to) = (None, None, None);
         }
         let unfinished = store.last_run()?.filter(|run| run.state == RunState::Running);
         changes.runs.extend(unfinished.map(|run| Run { state: RunState::Interrupted, ..run }));

@@ -218,6 +218,19 @@ fn check_columns<'n>(relation: &Relation, mut names: impl Iterator<Item = &'n st
     Err(Fault::Misconfigured(format!("{} has no column `{name}`. {remedy}", relation.title)))
 }
 
+impl SqlTable<'_> {
+    /// Whether its rows hold more than the flow writes and reads. Their child rows may too.
+    pub fn has_unmapped_columns(self) -> bool {
+        let SqlConnector { table, needs, children, .. } = self.0;
+        !table.selects_all() || !needs.names_every_field || !children.is_empty()
+    }
+
+    /// Whether any table has a foreign key to it.
+    pub fn is_referred_to(self) -> Result<bool, Fault> {
+        Ok(!self.0.lacks_table && !self.0.referenced_columns(&mut **self.0.database())?.is_empty())
+    }
+}
+
 impl Connector for SqlConnector {
     fn check(&self) -> Result<(), Fault> {
         check_columns(

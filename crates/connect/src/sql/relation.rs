@@ -61,6 +61,10 @@ impl Relation {
         self
     }
 
+    pub fn selects_all(&self) -> bool {
+        self.selected.len() == self.columns.len()
+    }
+
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name == name)
     }

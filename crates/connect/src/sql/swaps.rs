@@ -103,7 +103,7 @@ impl SqlConnector {
     }
 
     /// The columns that some foreign key refers to.
-    fn referenced_columns(&self, database: &mut dyn Database) -> Result<Vec<String>, SqlError> {
+    pub(super) fn referenced_columns(&self, database: &mut dyn Database) -> Result<Vec<String>, SqlError> {
         let (schema, name) = split_name(self.settings.table.as_deref().unwrap_or_default());
         let text = |text: &str| Param::Text(text.into());
         let mut select = Statement::new(self.dialect, "SELECT ");

@@ -15,9 +15,15 @@ const SAME_WORD: f64 = 0.85;
 const LETTERS_OF_A_NAME: usize = 4;
 
 impl Mapper<'_> {
-    /// Whether a row has another name and another value than its `view`, and keeps little that is its own. `Ann Lee`
+    /// Whether a row has replaced so many of its `view`'s values, a name among them, and keeps little that is its own. `Ann Lee`
     /// who becomes `Ann King` and moves is still herself. What the views of its `neighbours` have too is not its own.
-    pub fn is_unrelated(&self, row: &RawEntity, view: &Fields, neighbours: &[&Fields]) -> bool {
+    pub fn is_unrelated(
+        &self,
+        row: &RawEntity,
+        view: &Fields,
+        neighbours: &[&Fields],
+        fewest_replaced: usize,
+    ) -> bool {
         let compared = self.domain.fields.iter().filter_map(|field| {
             let old = view.get(field.id).filter(|old| !old.is_empty())?;
             Some((field, old, as_held(field, self.source, row.get(&field.name)?)))
@@ -48,7 +54,10 @@ impl Mapper<'_> {
                 .filter(|(at, word)| *at == 0 || word.len() >= LETTERS_OF_A_NAME);
             telling.any(|(_, old)| !common.contains(&old) && new.iter().any(|new| is_same_word(&old, new)))
         };
-        replaced > 1 && keeps_little && names().any(|name| is_replaced(&name)) && !names().any(keeps_own_word)
+        replaced >= fewest_replaced
+            && keeps_little
+            && names().any(|name| is_replaced(&name))
+            && !names().any(keeps_own_word)
     }
 }
 

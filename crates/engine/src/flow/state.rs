@@ -189,6 +189,13 @@ pub struct FlowState {
     #[n(26)]
     #[cbor(default)]
     pub passed_keys: u64,
+    /// Whether a foreign key refers to its table. That is slow to ask, so it is kept until the flow changes.
+    #[n(27)]
+    pub is_referred_to: Option<bool>,
+    /// Its rows hold nothing but the domain's fields, so a row that is deleted and created again has lost nothing.
+    #[n(28)]
+    #[cbor(default)]
+    pub maps_whole_rows: bool,
 }
 
 /// The items that the system's total counts, but that a read in several parts did not bring. That is fine if they

@@ -58,7 +58,7 @@ impl KeyEditSearch<'_> {
                 matches!(Via::of(row), Some(Via::List | Via::ListByKeys)) && row.get("_op").is_none();
             match seen.next().filter(|_| is_plain) {
                 Some(LastSeen::Never) if row.get("_record").is_none() => self.unlinked.push(row),
-                Some(LastSeen::Other(view)) if layout.has_new_description(row, &view) => {
+                Some(LastSeen::Other(view)) if layout.may_be_another(row, &view) => {
                     self.overwritten.push(row)
                 }
                 _ => return true,
@@ -91,7 +91,11 @@ impl KeyEditSearch<'_> {
             is_complete,
             settled,
         };
-        self.found = store.key_edits(&read)?;
+        self.found = store.key_edits(&read, |mut links| {
+            let mut answers = presence(destination, &Vec::from_iter(&links), end)?.into_iter();
+            links.retain(|_| answers.next() != Some(Presence::There));
+            Ok::<_, RunError>(links)
+        })?;
         // A read in parts could never end if it had to begin again for each row that waits.
         if end.coverage == Coverage::Part {
             self.found.waiting_rows.clear();
@@ -177,10 +181,23 @@ impl<'f> HubFlowRun<'f> {
 
     pub(super) fn search_for_key_edits(&self, job: &Job) -> RunResult<KeyEditSearch<'f>> {
         let layout = match self.key_layout() {
-            Some(layout) if job.store.has_links()? => Some(layout),
+            Some(layout) if job.store.has_links()? => {
+                Some(layout.comparing_values(job.store.has_unmapped_data_elsewhere()?))
+            }
             _ => None,
         };
         Ok(KeyEditSearch { layout, ..KeyEditSearch::default() })
+    }
+
+    /// Lets the domain's other flows know whether this one's rows have anything of their own to lose.
+    pub(super) fn note_unmapped_data(&self, job: &mut Job) -> RunResult {
+        job.state.maps_whole_rows = false;
+        if let Some(table) = self.destination.connector.table().filter(|table| !table.has_unmapped_columns())
+        {
+            let is_referred_to = job.state.is_referred_to.map_or_else(|| table.is_referred_to(), Ok)?;
+            (job.state.is_referred_to, job.state.maps_whole_rows) = (Some(is_referred_to), !is_referred_to);
+        }
+        Ok(())
     }
 
     /// The domains whose keys the system may change in this flow's rows, when a user edits them. Any system does so in

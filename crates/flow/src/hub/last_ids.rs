@@ -48,7 +48,13 @@ impl HubFlowRun<'_> {
                         linked.iter().zip(views.iter()).filter(|(id, _)| Some(id.as_str()) != row.id());
                     let neighbours =
                         Vec::from_iter(others.filter_map(|(_, view)| view.as_ref()).take(NEIGHBOURS));
-                    if !self.mapper.is_unrelated(row, &view, &neighbours) {
+                    let fewest_replaced =
+                        if view.iter().count() == 1 && job.store.has_unmapped_data_elsewhere()? {
+                            1
+                        } else {
+                            2
+                        };
+                    if !self.mapper.is_unrelated(row, &view, &neighbours, fewest_replaced) {
                         return Ok(doubtful);
                     }
                     doubtful.extend(row.id().map(Text::from));

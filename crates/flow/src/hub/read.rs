@@ -50,6 +50,7 @@ impl HubFlowRun<'_> {
         }
         let is_polled = job.sync.kind != RunKind::Backlog;
         self.recover(job, is_polled)?;
+        self.note_unmapped_data(job)?;
         if !self.mapper.flow.reads {
             return if is_polled { self.check_mirror(job) } else { Ok(()) };
         }

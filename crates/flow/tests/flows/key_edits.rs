@@ -100,20 +100,6 @@ fn settle(scene: &Scene, domain: &str, id: &str, to: Option<&str>) {
 #[test]
 fn a_delete_and_a_new_row_are_not_one_row_for_agreeing_in_what_names_nothing() {
     for (why, text, rows, new) in [
-        ("a quantity", "note", "('A', NULL, 5), ('B', NULL, 6)", "('N', NULL, 5)"),
-        ("a quantity as text", "note", "('A', '5', 5), ('B', '6', 6)", "('N', '5', 5)"),
-        (
-            "a text that another row has",
-            "note",
-            "('A', 'x', 5), ('B', 'x', 6), ('C', 'y', 1), ('D', 'z', 1), ('E', 'w', 1)",
-            "('N', 'x', 5)",
-        ),
-        (
-            "a text of a kind that rows share",
-            "note",
-            "('A', 'NO', 5), ('B', 'UK', 6), ('C', 'UK', 7)",
-            "('N', 'NO', 5)",
-        ),
         ("a text that may be a status, and no more", "note", "('A', 'x', 5), ('B', 'y', 6)", "('N', 'x', 4)"),
         (
             "a word that other names have",
@@ -135,6 +121,20 @@ fn a_delete_and_a_new_row_are_not_one_row_for_agreeing_in_what_names_nothing() {
 fn a_new_row_that_is_much_like_a_gone_one_waits_for_a_steward_and_nothing_is_deleted() {
     let eight = (1..8).map(|n| format!(", ('K{n}', 'Thing {n}', 1)")).collect::<String>();
     for (why, text, rows, new) in [
+        ("a quantity", "note", "('A', NULL, 5), ('B', NULL, 6)".into(), "('N', NULL, 5)"),
+        ("a quantity as text", "note", "('A', '5', 5), ('B', '6', 6)".into(), "('N', '5', 5)"),
+        (
+            "a text that another row has",
+            "note",
+            "('A', 'x', 5), ('B', 'x', 6), ('C', 'y', 1), ('D', 'z', 1), ('E', 'w', 1)".into(),
+            "('N', 'x', 5)",
+        ),
+        (
+            "a text of a kind that rows share",
+            "note",
+            "('A', 'NO', 5), ('B', 'UK', 6), ('C', 'UK', 7)".into(),
+            "('N', 'NO', 5)",
+        ),
         ("the name was edited too", "name", "('A', 'Mug', 5), ('B', 'Cup', 6)".into(), "('N', 'Mug 2', 5)"),
         (
             "another row has the name too",
@@ -206,26 +206,74 @@ fn amounts(amount: impl Fn(usize) -> usize) -> Scene {
 }
 
 #[test]
-fn a_row_with_no_name_waits_if_only_a_gone_row_had_its_values() {
-    let (edit, edited) = (
-        "UPDATE price SET sku = 'N' WHERE sku = 'S3' AND list = 'a'",
-        "SELECT sku, memo FROM price WHERE sku IN ('S3', 'N') AND list = 'a'",
-    );
-    let scene = amounts(|n| 100 + n);
-    crm(&scene, edit);
-    scene.sync();
-    assert_eq!(
-        (waiting(&scene, "price"), scene.rows(edited)),
-        (vec!["a|N unknown_origin".into()], vec!["S3|kept".into()])
-    );
-    settle(&scene, "price", "a|N", Some("a|S3"));
-    scene.sync();
-    assert_eq!(scene.rows(edited), ["N|kept"]);
+fn a_row_with_no_name_waits_if_it_has_the_values_of_a_gone_one() {
+    let edited = "SELECT sku, memo FROM price WHERE sku IN ('S3', 'N') AND list = 'a'";
+    for amount in [|n| 100 + n, |n| n % 3] as [fn(usize) -> usize; 2] {
+        let scene = amounts(amount);
+        crm(&scene, "UPDATE price SET sku = 'N' WHERE sku = 'S3' AND list = 'a'");
+        scene.sync();
+        assert_eq!(waiting(&scene, "price"), ["a|N unknown_origin"]);
+        assert_eq!(scene.rows(edited), ["S3|kept"]);
+        settle(&scene, "price", "a|N", Some("a|S3"));
+        scene.sync();
+        assert_eq!(scene.rows(edited), ["N|kept"]);
+    }
+}
 
-    let scene = amounts(|n| n % 3);
-    crm(&scene, edit);
+#[test]
+fn a_row_with_no_name_waits_only_if_the_other_system_has_something_to_lose() {
+    let notes =
+        "CREATE TABLE note (list TEXT, sku TEXT, FOREIGN KEY (list, sku) REFERENCES price ON DELETE CASCADE)";
+    for (other_table, waits) in [("", 0), (notes, 1)] {
+        let scene = amounts(|n| 100 + n);
+        scene.sql(&format!("ALTER TABLE price DROP COLUMN memo; {other_table}"));
+        scene.sync();
+        crm(&scene, "UPDATE price SET sku = 'N' WHERE sku = 'S3' AND list = 'a'");
+        scene.sync();
+        assert_eq!(waiting(&scene, "price").len(), waits);
+        assert_eq!(scene.rows(PRICES) == scene.rows_in("crm.db", PRICES), waits == 0);
+    }
+}
+
+#[test]
+fn lines_that_move_up_wait_and_then_keep_their_own_columns() {
+    let scene = twin_tables(
+        &[(
+            "line",
+            "sale TEXT, pos INTEGER, qty INTEGER, PRIMARY KEY (sale, pos)",
+            "fields: {sale: text, pos: integer, qty: integer}",
+        )],
+        "INSERT INTO line VALUES ('S', 1, 11), ('S', 2, 12), ('S', 3, 13), ('T', 1, 11), ('T', 2, 12)",
+    );
+    let lines = "SELECT pos, qty, memo FROM line WHERE sale = 'S' ORDER BY 1";
+    scene.sql("UPDATE line SET memo = qty");
+    crm(
+        &scene,
+        "DELETE FROM line WHERE sale = 'S' AND pos = 1; UPDATE line SET pos = pos - 1 WHERE sale = 'S';
+        UPDATE line SET qty = qty + 1 WHERE sale = 'T'",
+    );
     scene.sync();
-    assert_eq!(scene.rows(edited), ["N|"]);
+    assert_eq!(waiting(&scene, "line"), ["S|1 id_reused", "S|2 id_reused"]);
+    assert_eq!(scene.rows(lines), ["1|11|11", "2|12|12", "3|13|13"]);
+    let deleted = scene.repo.records("line").linked("ledger", "S|1").unwrap().id;
+    settle(&scene, "line", "S|1", Some("S|2"));
+    settle(&scene, "line", "S|2", Some("S|3"));
+    scene.repo.stewardship("line").act(&deleted, &RecordAction::EndDate, None).unwrap();
+    scene.sync();
+    assert_eq!((scene.sync(), scene.rows(lines)), (String::new(), vec!["1|12|12".into(), "2|13|13".into()]));
+}
+
+#[test]
+fn a_last_row_whose_only_field_is_replaced_waits() {
+    for (name, waits) in [("sale", true), ("newsletter", false)] {
+        let scene = twin_tables(
+            &[("tag", "id INTEGER PRIMARY KEY, name TEXT", "fields: {name: text}")],
+            "INSERT INTO tag VALUES (1, 'vip'), (2, 'news')",
+        );
+        crm(&scene, &format!("REPLACE INTO tag VALUES (2, '{name}')"));
+        scene.sync();
+        assert_eq!(waiting(&scene, "tag"), Vec::from_iter(waits.then_some("2 id_reused")));
+    }
 }
 
 #[test]
@@ -239,13 +287,11 @@ fn a_price_list_that_is_renamed_keeps_its_rows() {
 
 #[test]
 fn a_rename_that_is_not_certain_deletes_no_row_that_may_have_moved() {
-    for (edit, kept) in
-        [("list = 'z', amount = iif(sku < 'S2', 9, 5) WHERE list = 'a'", "28"), ("sku = 'T' || sku", "30")]
-    {
+    for edit in ["list = 'z', amount = iif(sku < 'S2', 9, 5) WHERE list = 'a'", "sku = 'T' || sku"] {
         let scene = amounts(|_| 5);
         crm(&scene, &format!("UPDATE price SET {edit}"));
         assert!(!scene.sync().contains("stopped"), "{edit}");
-        assert_eq!(scene.rows("SELECT count(*) FROM price WHERE memo = 'kept'"), [kept], "{edit}");
+        assert_eq!(scene.rows("SELECT count(*) FROM price WHERE memo = 'kept'"), ["30"], "{edit}");
     }
 }
 

@@ -23,7 +23,7 @@ pub struct KeyEditRead<'r> {
     pub layout: &'r KeyLayout<'r>,
     /// The rows that have no live link.
     pub unlinked: &'r HeldRows,
-    /// The linked rows that have a new description.
+    /// The linked rows that may be other things now.
     pub overwritten: &'r HeldRows,
     /// The rows and the links under these are not judged.
     pub doubted_keys: &'r DoubtedKeys,
@@ -44,23 +44,33 @@ impl KeyEditRead<'_> {
 }
 
 impl FlowStore {
-    /// The verdicts take it that each row which the read lacks is gone. The caller has to make sure of that.
-    pub fn key_edits(&self, read: &KeyEditRead) -> Result<KeyEdits> {
+    /// The verdicts take it that each row which the read lacks is gone. The caller has to make sure of that. After an
+    /// incremental read, `keep_gone` first drops the candidates that it knows to be there.
+    pub fn key_edits<E: From<crate::Error>>(
+        &self,
+        read: &KeyEditRead,
+        keep_gone: impl FnOnce(Vec<AbsentLink>) -> Result<Vec<AbsentLink>, E>,
+    ) -> Result<KeyEdits, E> {
         let (mut overwritten, mut awaiting_parents) = (Vec::new(), Vec::new());
-        for rows in read.judged(read.overwritten) {
-            overwritten.extend(self.overwritten_rows(read.layout, &rows)?);
+        let mut links = Vec::new();
+        if read.is_complete {
+            links = self.absent_links(read.listing, read.settled)?.links;
         }
-        let mut links = if read.is_complete {
-            self.absent_links(read.listing, read.settled)?.links
-        } else {
+        // An edited row with no description counts only beside a gone or a new one. It is too common to be worth a search.
+        let keeps_all = read.is_complete && !(links.is_empty() && read.unlinked.is_empty());
+        for rows in read.judged(read.overwritten) {
+            let pairs = self.overwritten_rows(read.layout, &rows)?.into_iter();
+            overwritten.extend(pairs.filter(|(former, _)| keeps_all || read.layout.has_description(former)));
+        }
+        if !read.is_complete {
             let mut search = LookalikeSearch::new(read.layout);
             overwritten.iter().for_each(|(_, row)| search.look_for(row));
             self.each_new_row(read, |row| {
                 search.look_for(&row);
                 awaiting_parents.extend(row.awaiting_parent().cloned());
             })?;
-            self.unlisted_lookalikes(search, read)?
-        };
+            links = keep_gone(self.unlisted_lookalikes(search, read)?)?;
+        }
         links.retain(|link| read.doubted_keys.within(&link.identity.id).is_none());
         let mut edits = KeyEdits::default();
         if !links.is_empty() || !overwritten.is_empty() {
@@ -107,6 +117,24 @@ impl FlowStore {
             }
         }
         Ok(keys)
+    }
+
+    /// Whether another system's rows may hold more than the hub knows. It then matters which row is which, even where
+    /// their fields would come out right either way.
+    pub fn has_unmapped_data_elsewhere(&self) -> Result<bool> {
+        let ((domain, own), stores) = (self.channel()?, self.repo.flows().stores()?);
+        for source in domain.sources.iter().filter(|source| source.id != own.id && source.channel.is_some()) {
+            let is_its_flow = |store: &&FlowStore| {
+                store
+                    .channel()
+                    .is_ok_and(|(its_domain, its)| (its_domain.id, its.id) == (domain.id, source.id))
+            };
+            let state = stores.iter().find(is_its_flow).map(FlowStore::state).transpose()?;
+            if !domain.referrers.is_empty() || state.is_none_or(|state| !state.maps_whole_rows) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The flows that read these domains from the same system.

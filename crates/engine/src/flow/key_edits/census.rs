@@ -43,11 +43,8 @@ pub struct Census<'l> {
     layout: &'l KeyLayout<'l>,
     descriptions: Counts,
     fields: HashMap<FieldId, Counts>,
-    /// Of all a row's values together.
-    values: Counts,
-    /// Only the clues that were asked about are counted, and likewise the gone rows' values and parts of keys.
+    /// Only the clues that were asked about are counted, and likewise the parts of the gone rows' keys.
     clues: HashMap<Clue, u32>,
-    gone_values: HashMap<ValuesDigest, u32>,
     gone_parts: HashMap<(FieldId, ValuesDigest), usize>,
 }
 
@@ -55,16 +52,14 @@ impl<'l> Census<'l> {
     pub(super) fn new<'r>(
         layout: &'l KeyLayout,
         clues: impl Iterator<Item = Clue>,
-        gone: impl Iterator<Item = &'r Fields> + Clone,
+        gone: impl Iterator<Item = &'r Fields>,
     ) -> Self {
         Self {
             layout,
             descriptions: Counts::default(),
             fields: HashMap::default(),
-            values: Counts::default(),
             clues: clues.map(|clue| (clue, 0)).collect(),
-            gone_parts: gone.clone().flat_map(|row| parts_of(layout, row)).map(|part| (part, 0)).collect(),
-            gone_values: gone.filter_map(|row| Some((layout.values(row)?, 0))).collect(),
+            gone_parts: gone.flat_map(|row| parts_of(layout, row)).map(|part| (part, 0)).collect(),
         }
     }
 
@@ -81,21 +76,11 @@ impl<'l> Census<'l> {
         for part in parts_of(self.layout, row) {
             self.gone_parts.entry(part).and_modify(|count| *count += 1);
         }
-        if let Some(values) = self.layout.values(row) {
-            (self.values.rows < SAMPLE_ROWS).then(|| self.values.add(values));
-            self.gone_values.entry(values).and_modify(|count| *count += 1);
-        }
     }
 
     /// How many rows have this gone row's value in a part of their keys.
     pub(super) fn rows_with_part(&self, part: &Field, row: &Fields) -> usize {
         self.gone_parts.get(&(part.id, digest([&part], row))).copied().unwrap_or(0)
-    }
-
-    /// Whether no other row has all of this gone row's values, in a table where that is the rule.
-    pub(super) fn has_own_values(&self, row: &Fields) -> bool {
-        let count = self.layout.values(row).and_then(|own| self.gone_values.get(&own));
-        count == Some(&1) && self.values.tell_rows_apart()
     }
 
     /// Whether only this row has its description, in a table where that is the rule. The only row from Norway is not

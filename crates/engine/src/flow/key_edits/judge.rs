@@ -20,6 +20,8 @@ pub struct KeyEditJudge<'l> {
     new: Vec<ReadRow>,
     /// The keys, the descriptions and the values of the former rows.
     digests: HashSet<ValuesDigest>,
+    /// The gone rows' keys, each without one of its parts.
+    gone_keys: HashSet<ValuesDigest>,
     clues: HashSet<Clue>,
     edits: KeyEdits,
 }
@@ -36,13 +38,25 @@ impl<'l> KeyEditJudge<'l> {
             digests.extend(layout.digests(held).chain([digest(&layout.key, held)]));
             clues.extend(layout.clues(held));
         }
-        Self { layout, gone, overwritten, new: Vec::new(), digests, clues, edits: KeyEdits::default() }
+        let gone_keys = gone.iter().flat_map(|row| layout.partial_keys(&row.held)).collect();
+        Self {
+            layout,
+            gone,
+            overwritten,
+            new: Vec::new(),
+            gone_keys,
+            digests,
+            clues,
+            edits: KeyEdits::default(),
+        }
     }
 
     /// Keeps the row only if it has something in common with a former row, since a read may bring a million.
     pub fn offer(&mut self, row: ReadRow) {
         let digests = || self.layout.digests(&row.held).chain(row.keys.iter().copied());
         if !row.unknown_parents.is_empty()
+            || self.layout.compares_values
+                && self.layout.partial_keys(&row.held).any(|rest| self.gone_keys.contains(&rest))
             || digests().any(|digest| self.digests.contains(&digest))
             || self.layout.clues(&row.held).iter().any(|clue| self.clues.contains(clue))
         {
@@ -63,8 +77,8 @@ impl<'l> KeyEditJudge<'l> {
             self.layout.follow_renamed_parts(&census, &mut self.gone, &mut self.new, &mut self.edits);
             self.pair_equal_rows(&census);
             self.doubt_similar_rows(&census);
-            self.layout.doubt_by_values(&census, &self.gone, &self.new, &mut self.edits);
         }
+        self.layout.doubt_by_values(&self.gone, &self.overwritten, &self.new, &mut self.edits);
         Ok(self.edits)
     }
 

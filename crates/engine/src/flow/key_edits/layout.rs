@@ -27,6 +27,9 @@ pub struct KeyLayout<'m> {
     pub(super) names: Vec<FieldId>,
     /// The flow has `missing: delete`.
     pub(super) deletes_missing: bool,
+    /// Rows with no names are compared by their other values. That is weak evidence, and worth a steward's time only if
+    /// another system's rows have something to lose.
+    pub(super) compares_values: bool,
 }
 
 pub(super) type ValuesDigest = [u8; 16];
@@ -66,6 +69,7 @@ impl<'m> KeyLayout<'m> {
             rest: Vec::new(),
             names: Vec::new(),
             deletes_missing: flow.with.deletes_missing,
+            compares_values: false,
         };
         // The time of change moves with any edit, so it is not compared.
         let stamp = flow.with.modified.as_ref().or(flow.with.since.as_ref().map(|since| &since.field));
@@ -88,6 +92,10 @@ impl<'m> KeyLayout<'m> {
         layout.names = layout.texts().copied().filter(is_name).map(|field| field.id).collect();
         let is_read = |part| flow.fields.iter().any(|mapping| reads(mapping, part));
         (!layout.key.is_empty() && parts.iter().all(is_read)).then_some(layout)
+    }
+
+    pub fn comparing_values(self, compares_values: bool) -> Self {
+        Self { compares_values, ..self }
     }
 
     /// What the row holds, as its view would have it.
@@ -114,14 +122,8 @@ impl<'m> KeyLayout<'m> {
         has_name.then(|| digest(self.texts(), row))
     }
 
-    /// All the row's values but its key. None if it has no others.
-    pub(super) fn values(&self, row: &Fields) -> Option<ValuesDigest> {
-        self.rest.iter().any(|field| !row.value(field.id).is_empty()).then(|| digest(&self.rest, row))
-    }
-
-    /// Whether a linked row no longer has the description that its view has, so that it may be another thing.
-    pub fn has_new_description(&self, row: &RawEntity, view: &Fields) -> bool {
-        self.description(view).is_some_and(|before| Some(before) != self.description(&self.held(row)))
+    pub(super) fn has_values_beside_key(&self, row: &Fields) -> bool {
+        self.rest.iter().any(|field| !row.value(field.id).is_empty())
     }
 
     /// The parts of the key that a user may edit. A row that is keyed by another parent is another thing.
@@ -136,9 +138,31 @@ impl<'m> KeyLayout<'m> {
         values.iter().any(|value| !value.is_empty()).then(|| Digest::of(&values).0)
     }
 
+    /// It is the same for two rows whose keys differ only in this part.
+    pub(super) fn key_but_part(&self, part: &Field, row: &Fields) -> ValuesDigest {
+        digest(self.key.iter().filter(|field| field.id != part.id), row)
+    }
+
+    pub(super) fn partial_keys(&self, row: &Fields) -> impl Iterator<Item = ValuesDigest> {
+        self.plain_parts().filter(|_| self.key.len() > 1).map(|part| self.key_but_part(part, row))
+    }
+
     /// What a row that is much like this one may share with it as a whole.
     pub(super) fn digests(&self, row: &Fields) -> impl Iterator<Item = ValuesDigest> {
         self.plain_parts().filter_map(|part| self.all_but_part(part, row)).chain(self.description(row))
+    }
+
+    pub fn has_description(&self, former: &super::FormerRow) -> bool {
+        self.description(&former.held).is_some()
+    }
+
+    /// Whether a linked row may be another thing: it no longer has the description that its view has, or for lack of
+    /// one, its values.
+    pub fn may_be_another(&self, row: &RawEntity, view: &Fields) -> bool {
+        match self.description(view) {
+            Some(before) => Some(before) != self.description(&self.held(row)),
+            None => self.compares_values && digest(&self.rest, view) != digest(&self.rest, &self.held(row)),
+        }
     }
 
     /// Sorted, each once.

@@ -9,7 +9,7 @@
 //! | --- | --- |
 //! | differ only in their keys, and have a name that no other row has | one row: the link follows it |
 //! | differ only in one part of their keys, and many rows with that part have changed alike | one row |
-//! | differ only in one part of their keys, and have values that no other row has | in doubt |
+//! | differ only in one part of their keys, and another system has more than the mapped fields to lose | in doubt |
 //! | share such a name or much of it, but differ in more, or the old key is in use again | in doubt: a steward decides |
 //! | share nothing that tells rows apart | two things |
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crosstie_model::{Field, FieldType};
-use foldhash::HashMap;
+use crosstie_model::{Field, FieldType, Fields};
+use foldhash::{HashMap, HashSet};
 
 use super::{
     Census, Doubt, FormerRow, KeyEdits, ReadRow,
@@ -25,11 +25,11 @@ impl KeyLayout<'_> {
         new: &mut Vec<ReadRow>,
         edits: &mut KeyEdits,
     ) {
-        // Stock that is counted daily drops its oldest day and gains a new one, often with the same numbers.
-        let is_time = |part: &Field| matches!(part.kind, FieldType::Date | FieldType::DateTime);
         for part in self.plain_parts().filter(|part| !is_time(part)) {
             let mut renames = BTreeMap::<_, Vec<_>>::new();
-            for (old, row) in self.equal_but_for(part, gone, new) {
+            let groups = self.equal_but_for(part, gone.iter(), new.iter());
+            for (old, row) in groups.iter().flat_map(|(former, new)| some_pairs(former, new, MOST_EQUAL_ROWS))
+            {
                 renames
                     .entry([&old.held, &row.held].map(|held| digest([&part], held)))
                     .or_default()
@@ -47,7 +47,7 @@ impl KeyLayout<'_> {
             for pairs in renames.values() {
                 let is_certain = pairs.len() >= ROWS_BEYOND_CHANCE
                     && pairs.len() * 10 >= rows_before(pairs) * 9
-                    && pairs.iter().any(|(old, _)| self.values(&old.held).is_some());
+                    && pairs.iter().any(|(old, _)| self.has_values_beside_key(&old.held));
                 for (link, id) in pairs.iter().map(|(old, row)| (old.link.clone(), row.id.clone())) {
                     let is_only_pair = paired[&link.identity.id] + paired[&id] == 2;
                     if is_certain && is_only_pair && !link.row.is_missing {
@@ -57,38 +57,97 @@ impl KeyLayout<'_> {
                     }
                 }
             }
+            let new_names = HashMap::from_iter(renames.into_keys().map(|[old, new]| (old, new)));
             gone.retain(|row| !paired.contains_key(&row.link.identity.id));
             new.retain(|row| !paired.contains_key(&row.id));
+            // The list's other rows may have been given new prices too.
+            let key = |row: &Fields, name| (name, self.key_but_part(part, row));
+            let by_key = HashMap::from_iter(
+                new.iter().map(|row| (key(&row.held, digest([&part], &row.held)), &row.id)),
+            );
+            for old in gone.iter().filter(|_| self.compares_values) {
+                let id = new_names
+                    .get(&digest([&part], &old.held))
+                    .and_then(|&name| by_key.get(&key(&old.held, name)));
+                edits.doubts.extend(id.map(|&id| Doubt {
+                    id: id.clone(),
+                    link: old.link.clone(),
+                    is_key_in_use: false,
+                }));
+            }
         }
     }
 
-    /// A single such row is in doubt if no other row had its values.
+    /// Doubts the rows that have the values of a former one. Say that an order's first line is deleted and the others
+    /// move up. Line 3 is gone and line 2 has its values, and line 1 has those that line 2 had. Such a chain counts only
+    /// if it starts from a gone row or a new one, since an edited value may well be one that another row has given up.
     pub(super) fn doubt_by_values(
         &self,
-        census: &Census,
         gone: &[FormerRow],
+        overwritten: &[(FormerRow, ReadRow)],
         new: &[ReadRow],
         edits: &mut KeyEdits,
     ) {
-        let pairs = self.plain_parts().flat_map(|part| self.equal_but_for(part, gone, new));
-        for (old, row) in pairs.filter(|(old, _)| census.has_own_values(&old.held)) {
-            edits.doubts.push(Doubt { id: row.id.clone(), link: old.link.clone(), is_key_in_use: false });
+        if !self.compares_values || gone.is_empty() && new.is_empty() {
+            return;
+        }
+        let unnamed = || overwritten.iter().filter(|(former, _)| !self.has_description(former));
+        let mut pairs_of = HashMap::<_, Vec<_>>::default();
+        for part in self.plain_parts() {
+            let former = gone.iter().chain(unnamed().map(|(former, _)| former));
+            let groups = self.equal_but_for(part, former, new.iter().chain(unnamed().map(|(_, now)| now)));
+            // An edit of keys leaves as many rows as there were. Common values that agree by chance seldom do.
+            let is_edit = |(former, now): &&(Vec<&FormerRow>, Vec<_>)| {
+                former.len() == now.len() && self.has_values_beside_key(&former[0].held)
+            };
+            let groups = Vec::from_iter(groups.iter().filter(is_edit));
+            if is_time(part) && groups.len() >= ROWS_BEYOND_CHANCE {
+                continue;
+            }
+            for pair @ (old, row) in
+                groups.into_iter().flat_map(|(former, now)| some_pairs(former, now, MOST_EQUAL_ROWS))
+            {
+                [&old.link.identity.id, &row.id]
+                    .into_iter()
+                    .for_each(|id| pairs_of.entry(id).or_default().push(pair));
+            }
+        }
+        let in_use = HashSet::from_iter(unnamed().map(|(_, now)| &now.id));
+        let mut ends =
+            Vec::from_iter(gone.iter().map(|row| &row.link.identity.id).chain(new.iter().map(|row| &row.id)));
+        while let Some(end) = ends.pop() {
+            for (old, row) in pairs_of.remove(end).unwrap_or_default() {
+                let old_id = &old.link.identity.id;
+                let doubt = || Doubt {
+                    id: row.id.clone(),
+                    link: old.link.clone(),
+                    is_key_in_use: in_use.contains(old_id),
+                };
+                edits.doubts.extend((end == old_id).then(doubt));
+                ends.extend([old_id, &row.id]);
+            }
         }
     }
 
+    /// The former rows and the present ones, in groups that differ only in this part. Each group has a former row.
     fn equal_but_for<'r>(
         &self,
         part: &Field,
-        gone: &'r [FormerRow],
-        new: &'r [ReadRow],
-    ) -> Vec<(&'r FormerRow, &'r ReadRow)> {
+        former: impl Iterator<Item = &'r FormerRow>,
+        present: impl Iterator<Item = &'r ReadRow>,
+    ) -> Vec<(Vec<&'r FormerRow>, Vec<&'r ReadRow>)> {
         let mut groups = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
-        for (rest, old) in gone.iter().filter_map(|old| Some((self.all_but_part(part, &old.held)?, old))) {
+        for (rest, old) in former.filter_map(|old| Some((self.all_but_part(part, &old.held)?, old))) {
             groups.entry(rest).or_default().0.push(old);
         }
-        for (rest, row) in new.iter().filter_map(|row| Some((self.all_but_part(part, &row.held)?, row))) {
-            groups.entry(rest).and_modify(|(_, new)| new.push(row));
+        for (rest, row) in present.filter_map(|row| Some((self.all_but_part(part, &row.held)?, row))) {
+            groups.entry(rest).and_modify(|(_, present)| present.push(row));
         }
-        groups.values().flat_map(|(former, new)| some_pairs(former, new, MOST_EQUAL_ROWS)).collect()
+        groups.into_values().collect()
     }
+}
+
+/// Stock that is counted daily drops its oldest day and gains a new one, often with the same numbers.
+fn is_time(part: &Field) -> bool {
+    matches!(part.kind, FieldType::Date | FieldType::DateTime)
 }
