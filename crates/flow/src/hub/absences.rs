@@ -88,7 +88,7 @@ impl HubFlowRun<'_> {
     /// The time before which a row must have been written for a read that begins at `read` to be sure of showing
     /// it, given the flow's `lag`.
     pub(super) fn visible_before(&self, read: Moment) -> Moment {
-        Moment(read.0.saturating_sub(self.destination.endpoint.lag.as_micros() as i64))
+        read.before(self.destination.endpoint.lag)
     }
 
     /// Looks into each link whose row this read did not show. Returns whether the list seems to leave out rows that

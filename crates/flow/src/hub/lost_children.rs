@@ -65,14 +65,11 @@ impl ChildGuard<'_> {
 impl<'f> HubFlowRun<'f> {
     pub(super) fn guard_children(&self, job: &Job) -> RunResult<ChildGuard<'f>> {
         let counts = LostChildren::of(self.mapper);
-        if job.sync.options.allow_mass_delete || !counts.has_fields() || !job.store.has_links()? {
+        let is_guarded = counts.has_fields() && !job.sync.options.allow_mass_delete;
+        let links = if is_guarded { job.store.link_count()? as usize } else { 0 };
+        if links == 0 {
             return Ok(ChildGuard::default());
         }
-        Ok(ChildGuard {
-            counts,
-            links: job.store.link_count()? as usize,
-            held: HeldRows::default(),
-            is_stopped: job.state.has_lost_children,
-        })
+        Ok(ChildGuard { counts, links, held: HeldRows::default(), is_stopped: job.state.has_lost_children })
     }
 }

@@ -11,7 +11,7 @@ use crosstie_engine::flow::{
     RowComparison, UnconfirmedWrite, has_key,
 };
 use crosstie_hub::{ExpectedRow, FlowChanges};
-use crosstie_model::{Moment, RawEntity, RecordId, Text};
+use crosstie_model::{RawEntity, RecordId, Text};
 
 use super::{HubFlowRun, kept_rows::KEPT, probe::probe_rows};
 use crate::job::{Job, MESSAGES_PER_PAGE, RunResult};
@@ -115,8 +115,7 @@ impl HubFlowRun<'_> {
             return Ok(false);
         }
         let page_size = if probe == Probe::InList { usize::MAX } else { MESSAGES_PER_PAGE };
-        let by_children =
-            Moment(job.now().0.saturating_sub(self.destination.endpoint.child_lag().as_micros() as i64));
+        let by_children = job.now().before(self.destination.endpoint.child_lag());
         let (settled, awaited) = (self.visible_before(job.now()).min(by_children), self.awaited_deletes());
         let before = job.store.messages(&awaited)?;
         let dropped = before.iter().flatten().filter(|message| message.state == MessageState::Dropped);
