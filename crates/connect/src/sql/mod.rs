@@ -219,15 +219,16 @@ fn check_columns<'n>(relation: &Relation, mut names: impl Iterator<Item = &'n st
 }
 
 impl SqlTable<'_> {
-    /// Whether its rows hold more than the flow writes and reads. Their child rows may too.
+    /// Whether its rows may hold more than the flow writes and reads, as their child rows may too. A table that the
+    /// flow makes itself may be only a stand-in so far, which the catalog cannot be asked about.
     pub fn has_unmapped_columns(self) -> bool {
         let SqlConnector { table, needs, children, .. } = self.0;
-        !table.selects_all() || !needs.names_every_field || !children.is_empty()
+        !table.selects_all() || !needs.names_every_field || !children.is_empty() || needs.table_plan.is_some()
     }
 
     /// Whether any table has a foreign key to it.
     pub fn is_referred_to(self) -> Result<bool, Fault> {
-        Ok(!self.0.lacks_table && !self.0.referenced_columns(&mut **self.0.database())?.is_empty())
+        Ok(!self.0.referenced_columns(&mut **self.0.database())?.is_empty())
     }
 }
 

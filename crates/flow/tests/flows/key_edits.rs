@@ -238,12 +238,16 @@ fn a_row_with_no_name_waits_only_if_the_other_system_has_something_to_lose() {
 #[test]
 fn lines_that_move_up_wait_and_then_keep_their_own_columns() {
     let scene = twin_tables(
-        &[(
-            "line",
-            "sale TEXT, pos INTEGER, qty INTEGER, PRIMARY KEY (sale, pos)",
-            "fields: {sale: text, pos: integer, qty: integer}",
-        )],
-        "INSERT INTO line VALUES ('S', 1, 11), ('S', 2, 12), ('S', 3, 13), ('T', 1, 11), ('T', 2, 12)",
+        &[
+            ("item", "id INTEGER PRIMARY KEY, name TEXT", "fields: {name: text}"),
+            (
+                "line",
+                "sale TEXT, pos INTEGER, item INTEGER REFERENCES item, qty INTEGER, PRIMARY KEY (sale, pos)",
+                "fields: {sale: text, pos: integer, item: {type: reference, to: item}, qty: integer}",
+            ),
+        ],
+        "INSERT INTO item VALUES (1, 'Mug'), (2, 'Cup'), (3, 'Pen');
+         INSERT INTO line VALUES ('S', 1, 1, 11), ('S', 2, 2, 12), ('S', 3, 3, 13), ('T', 1, 1, 11), ('T', 2, 1, 12)",
     );
     let lines = "SELECT pos, qty, memo FROM line WHERE sale = 'S' ORDER BY 1";
     scene.sql("UPDATE line SET memo = qty");
@@ -261,6 +265,13 @@ fn lines_that_move_up_wait_and_then_keep_their_own_columns() {
     scene.repo.stewardship("line").act(&deleted, &RecordAction::EndDate, None).unwrap();
     scene.sync();
     assert_eq!((scene.sync(), scene.rows(lines)), (String::new(), vec!["1|12|12".into(), "2|13|13".into()]));
+}
+
+#[test]
+fn prices_that_are_edited_to_those_of_deleted_rows_do_not_wait() {
+    let scene = amounts(|n| 100 + n);
+    crm(&scene, "DELETE FROM price WHERE amount = 100; UPDATE price SET amount = amount - 1");
+    assert_eq!(scene.sync(), "ledger-price: 29 updated, 1 deleted");
 }
 
 #[test]

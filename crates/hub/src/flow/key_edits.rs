@@ -52,25 +52,20 @@ impl FlowStore {
         keep_gone: impl FnOnce(Vec<AbsentLink>) -> Result<Vec<AbsentLink>, E>,
     ) -> Result<KeyEdits, E> {
         let (mut overwritten, mut awaiting_parents) = (Vec::new(), Vec::new());
-        let mut links = Vec::new();
-        if read.is_complete {
-            links = self.absent_links(read.listing, read.settled)?.links;
-        }
-        // An edited row with no description counts only beside a gone or a new one. It is too common to be worth a search.
-        let keeps_all = read.is_complete && !(links.is_empty() && read.unlinked.is_empty());
         for rows in read.judged(read.overwritten) {
-            let pairs = self.overwritten_rows(read.layout, &rows)?.into_iter();
-            overwritten.extend(pairs.filter(|(former, _)| keeps_all || read.layout.has_description(former)));
+            overwritten.extend(self.overwritten_rows(read.layout, &rows)?);
         }
-        if !read.is_complete {
+        let mut links = if read.is_complete {
+            self.absent_links(read.listing, read.settled)?.links
+        } else {
             let mut search = LookalikeSearch::new(read.layout);
             overwritten.iter().for_each(|(_, row)| search.look_for(row));
             self.each_new_row(read, |row| {
                 search.look_for(&row);
                 awaiting_parents.extend(row.awaiting_parent().cloned());
             })?;
-            links = keep_gone(self.unlisted_lookalikes(search, read)?)?;
-        }
+            keep_gone(self.unlisted_lookalikes(search, read)?)?
+        };
         links.retain(|link| read.doubted_keys.within(&link.identity.id).is_none());
         let mut edits = KeyEdits::default();
         if !links.is_empty() || !overwritten.is_empty() {

@@ -152,16 +152,13 @@ impl<'m> KeyLayout<'m> {
         self.plain_parts().filter_map(|part| self.all_but_part(part, row)).chain(self.description(row))
     }
 
-    pub fn has_description(&self, former: &super::FormerRow) -> bool {
-        self.description(&former.held).is_some()
-    }
-
     /// Whether a linked row may be another thing: it no longer has the description that its view has, or for lack of
-    /// one, its values.
+    /// one, its references. A new number is no sign, since edited prices and quantities often agree by chance.
     pub fn may_be_another(&self, row: &RawEntity, view: &Fields) -> bool {
+        let references = |row: &Fields| digest(self.rest.iter().filter(|field| field.has_references()), row);
         match self.description(view) {
             Some(before) => Some(before) != self.description(&self.held(row)),
-            None => self.compares_values && digest(&self.rest, view) != digest(&self.rest, &self.held(row)),
+            None => self.compares_values && references(view) != references(&self.held(row)),
         }
     }
 

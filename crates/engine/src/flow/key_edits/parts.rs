@@ -15,6 +15,8 @@ use super::{
 /// So many lists may have the same price for a product, and still be told apart by their other prices.
 const MOST_EQUAL_ROWS: usize = 20;
 
+const MOST_GONE_FOR_EACH_PAIR: usize = 4;
+
 impl KeyLayout<'_> {
     /// If the price list `retail` is renamed, its rows are gone, and each is there under the new name. That is certain
     /// if they are many, have values, and have nearly all changed alike. If more than half have, they are in doubt.
@@ -36,7 +38,13 @@ impl KeyLayout<'_> {
                     .push((old, row));
             }
             let rows_before = |pairs: &[(&FormerRow, _)]| census.rows_with_part(part, &pairs[0].0.held);
-            renames.retain(|_, pairs| pairs.len() > 1 && pairs.len() * 2 > rows_before(pairs));
+            let is_certain = |pairs: &[(&FormerRow, _)]| {
+                pairs.len() >= ROWS_BEYOND_CHANCE
+                    && pairs.len() * 10 >= rows_before(pairs) * 9
+                    && pairs.iter().any(|(old, _)| self.has_values_beside_key(&old.held))
+            };
+            let is_likely = |pairs: &[_]| pairs.len() > 1 && pairs.len() * 2 > rows_before(pairs);
+            renames.retain(|_, pairs| is_certain(pairs) || self.compares_values && is_likely(pairs));
             // Two lists with equal prices may be gone, or new, and a row is then in several pairs.
             let mut paired = HashMap::<_, u32>::default();
             for (old, row) in renames.values().flatten() {
@@ -45,9 +53,7 @@ impl KeyLayout<'_> {
                     .for_each(|id| *paired.entry(id.clone()).or_default() += 1);
             }
             for pairs in renames.values() {
-                let is_certain = pairs.len() >= ROWS_BEYOND_CHANCE
-                    && pairs.len() * 10 >= rows_before(pairs) * 9
-                    && pairs.iter().any(|(old, _)| self.has_values_beside_key(&old.held));
+                let is_certain = is_certain(pairs);
                 for (link, id) in pairs.iter().map(|(old, row)| (old.link.clone(), row.id.clone())) {
                     let is_only_pair = paired[&link.identity.id] + paired[&id] == 2;
                     if is_certain && is_only_pair && !link.row.is_missing {
@@ -78,9 +84,8 @@ impl KeyLayout<'_> {
         }
     }
 
-    /// Doubts the rows that have the values of a former one. Say that an order's first line is deleted and the others
-    /// move up. Line 3 is gone and line 2 has its values, and line 1 has those that line 2 had. Such a chain counts only
-    /// if it starts from a gone row or a new one, since an edited value may well be one that another row has given up.
+    /// Doubts the rows that have the values of a former one. The old key is in use again if an order's first line is
+    /// deleted and the others move up.
     pub(super) fn doubt_by_values(
         &self,
         gone: &[FormerRow],
@@ -88,43 +93,26 @@ impl KeyLayout<'_> {
         new: &[ReadRow],
         edits: &mut KeyEdits,
     ) {
-        if !self.compares_values || gone.is_empty() && new.is_empty() {
-            return;
-        }
-        let unnamed = || overwritten.iter().filter(|(former, _)| !self.has_description(former));
-        let mut pairs_of = HashMap::<_, Vec<_>>::default();
-        for part in self.plain_parts() {
+        let unnamed = || overwritten.iter().filter(|(former, _)| self.description(&former.held).is_none());
+        let in_use = HashSet::from_iter(unnamed().map(|(_, now)| &now.id));
+        for part in self.plain_parts().filter(|_| self.compares_values) {
             let former = gone.iter().chain(unnamed().map(|(former, _)| former));
-            let groups = self.equal_but_for(part, former, new.iter().chain(unnamed().map(|(_, now)| now)));
-            // An edit of keys leaves as many rows as there were. Common values that agree by chance seldom do.
-            let is_edit = |(former, now): &&(Vec<&FormerRow>, Vec<_>)| {
+            let mut groups =
+                self.equal_but_for(part, former, new.iter().chain(unnamed().map(|(_, now)| now)));
+            // An edit of keys leaves as many rows as there were.
+            groups.retain(|(former, now)| {
                 former.len() == now.len() && self.has_values_beside_key(&former[0].held)
-            };
-            let groups = Vec::from_iter(groups.iter().filter(is_edit));
-            if is_time(part) && groups.len() >= ROWS_BEYOND_CHANCE {
+            });
+            // Among very many deletes and inserts, a few are equal by chance.
+            let paired: usize = groups.iter().map(|(former, _)| former.len()).sum();
+            if paired * MOST_GONE_FOR_EACH_PAIR < gone.len() || is_time(part) && paired >= ROWS_BEYOND_CHANCE
+            {
                 continue;
             }
-            for pair @ (old, row) in
-                groups.into_iter().flat_map(|(former, now)| some_pairs(former, now, MOST_EQUAL_ROWS))
+            for (old, row) in groups.iter().flat_map(|(former, now)| some_pairs(former, now, MOST_EQUAL_ROWS))
             {
-                [&old.link.identity.id, &row.id]
-                    .into_iter()
-                    .for_each(|id| pairs_of.entry(id).or_default().push(pair));
-            }
-        }
-        let in_use = HashSet::from_iter(unnamed().map(|(_, now)| &now.id));
-        let mut ends =
-            Vec::from_iter(gone.iter().map(|row| &row.link.identity.id).chain(new.iter().map(|row| &row.id)));
-        while let Some(end) = ends.pop() {
-            for (old, row) in pairs_of.remove(end).unwrap_or_default() {
-                let old_id = &old.link.identity.id;
-                let doubt = || Doubt {
-                    id: row.id.clone(),
-                    link: old.link.clone(),
-                    is_key_in_use: in_use.contains(old_id),
-                };
-                edits.doubts.extend((end == old_id).then(doubt));
-                ends.extend([old_id, &row.id]);
+                let is_key_in_use = in_use.contains(&old.link.identity.id);
+                edits.doubts.push(Doubt { id: row.id.clone(), link: old.link.clone(), is_key_in_use });
             }
         }
     }
