@@ -58,7 +58,7 @@ impl KeyEditSearch<'_> {
                 matches!(Via::of(row), Some(Via::List | Via::ListByKeys)) && row.get("_op").is_none();
             match seen.next().filter(|_| is_plain) {
                 Some(LastSeen::Never) if row.get("_record").is_none() => self.unlinked.push(row),
-                Some(LastSeen::Other(view)) if layout.may_be_another(row, &view) => {
+                Some(LastSeen::Other(view)) if layout.has_new_description(row, &view) => {
                     self.overwritten.push(row)
                 }
                 _ => return true,

@@ -236,7 +236,7 @@ fn a_row_with_no_name_waits_only_if_the_other_system_has_something_to_lose() {
 }
 
 #[test]
-fn lines_that_move_up_wait_and_then_keep_their_own_columns() {
+fn lines_that_move_up_are_edits_and_no_line_is_lost() {
     let scene = twin_tables(
         &[
             ("item", "id INTEGER PRIMARY KEY, name TEXT", "fields: {name: text}"),
@@ -247,24 +247,20 @@ fn lines_that_move_up_wait_and_then_keep_their_own_columns() {
             ),
         ],
         "INSERT INTO item VALUES (1, 'Mug'), (2, 'Cup'), (3, 'Pen');
-         INSERT INTO line VALUES ('S', 1, 1, 11), ('S', 2, 2, 12), ('S', 3, 3, 13), ('T', 1, 1, 11), ('T', 2, 1, 12)",
+         INSERT INTO line VALUES ('S', 1, 1, 3), ('S', 2, 2, 5), ('S', 3, 2, 7), ('S', 4, 3, 9)",
     );
-    let lines = "SELECT pos, qty, memo FROM line WHERE sale = 'S' ORDER BY 1";
-    scene.sql("UPDATE line SET memo = qty");
-    crm(
-        &scene,
-        "DELETE FROM line WHERE sale = 'S' AND pos = 1; UPDATE line SET pos = pos - 1 WHERE sale = 'S';
-        UPDATE line SET qty = qty + 1 WHERE sale = 'T'",
-    );
-    scene.sync();
-    assert_eq!(waiting(&scene, "line"), ["S|1 id_reused", "S|2 id_reused"]);
-    assert_eq!(scene.rows(lines), ["1|11|11", "2|12|12", "3|13|13"]);
-    let deleted = scene.repo.records("line").linked("ledger", "S|1").unwrap().id;
-    settle(&scene, "line", "S|1", Some("S|2"));
-    settle(&scene, "line", "S|2", Some("S|3"));
-    scene.repo.stewardship("line").act(&deleted, &RecordAction::EndDate, None).unwrap();
-    scene.sync();
-    assert_eq!((scene.sync(), scene.rows(lines)), (String::new(), vec!["1|12|12".into(), "2|13|13".into()]));
+    crm(&scene, "DELETE FROM line WHERE pos = 1; UPDATE line SET pos = pos - 1");
+    assert_eq!(scene.sync(), "ledger-line: 3 updated, 1 deleted");
+    let lines = "SELECT pos, name, qty FROM line JOIN item ON item.id = line.item ORDER BY 1";
+    assert_eq!(scene.rows(lines), ["1|Cup|5", "2|Cup|7", "3|Pen|9"]);
+}
+
+#[test]
+fn a_key_edit_waits_also_beside_unrelated_deletes() {
+    let scene = amounts(|n| 100 + n);
+    crm(&scene, "UPDATE price SET sku = 'N' WHERE amount = 103; DELETE FROM price WHERE amount > 121");
+    assert_eq!(scene.sync(), "ledger-price: 8 deleted");
+    assert_eq!(waiting(&scene, "price"), ["a|N unknown_origin"]);
 }
 
 #[test]

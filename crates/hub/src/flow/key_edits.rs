@@ -23,7 +23,7 @@ pub struct KeyEditRead<'r> {
     pub layout: &'r KeyLayout<'r>,
     /// The rows that have no live link.
     pub unlinked: &'r HeldRows,
-    /// The linked rows that may be other things now.
+    /// The linked rows that have a new description.
     pub overwritten: &'r HeldRows,
     /// The rows and the links under these are not judged.
     pub doubted_keys: &'r DoubtedKeys,

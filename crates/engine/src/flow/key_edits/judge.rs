@@ -18,6 +18,7 @@ pub struct KeyEditJudge<'l> {
     /// Each linked row with a new description, as it was and as it is.
     overwritten: Vec<(FormerRow, ReadRow)>,
     new: Vec<ReadRow>,
+    offered: usize,
     /// The keys, the descriptions and the values of the former rows.
     digests: HashSet<ValuesDigest>,
     /// The gone rows' keys, each without one of its parts.
@@ -44,6 +45,7 @@ impl<'l> KeyEditJudge<'l> {
             gone,
             overwritten,
             new: Vec::new(),
+            offered: 0,
             gone_keys,
             digests,
             clues,
@@ -53,6 +55,7 @@ impl<'l> KeyEditJudge<'l> {
 
     /// Keeps the row only if it has something in common with a former row, since a read may bring a million.
     pub fn offer(&mut self, row: ReadRow) {
+        self.offered += 1;
         let digests = || self.layout.digests(&row.held).chain(row.keys.iter().copied());
         if !row.unknown_parents.is_empty()
             || self.layout.compares_values
@@ -78,7 +81,7 @@ impl<'l> KeyEditJudge<'l> {
             self.pair_equal_rows(&census);
             self.doubt_similar_rows(&census);
         }
-        self.layout.doubt_by_values(&self.gone, &self.overwritten, &self.new, &mut self.edits);
+        self.layout.doubt_by_values(&self.gone, &self.new, self.offered, &mut self.edits);
         Ok(self.edits)
     }
 

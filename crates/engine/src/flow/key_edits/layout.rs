@@ -152,14 +152,10 @@ impl<'m> KeyLayout<'m> {
         self.plain_parts().filter_map(|part| self.all_but_part(part, row)).chain(self.description(row))
     }
 
-    /// Whether a linked row may be another thing: it no longer has the description that its view has, or for lack of
-    /// one, its references. A new number is no sign, since edited prices and quantities often agree by chance.
-    pub fn may_be_another(&self, row: &RawEntity, view: &Fields) -> bool {
-        let references = |row: &Fields| digest(self.rest.iter().filter(|field| field.has_references()), row);
-        match self.description(view) {
-            Some(before) => Some(before) != self.description(&self.held(row)),
-            None => self.compares_values && references(view) != references(&self.held(row)),
-        }
+    /// Whether a linked row no longer has the description that its view has, so that it may be another thing. A row
+    /// with none has only been edited, since edited numbers and references often agree with another row's by chance.
+    pub fn has_new_description(&self, row: &RawEntity, view: &Fields) -> bool {
+        self.description(view).is_some_and(|before| Some(before) != self.description(&self.held(row)))
     }
 
     /// Sorted, each once.

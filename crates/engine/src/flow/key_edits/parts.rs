@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crosstie_model::{Field, FieldType, Fields};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::{
     Census, Doubt, FormerRow, KeyEdits, ReadRow,
@@ -15,7 +15,8 @@ use super::{
 /// So many lists may have the same price for a product, and still be told apart by their other prices.
 const MOST_EQUAL_ROWS: usize = 20;
 
-const MOST_GONE_FOR_EACH_PAIR: usize = 4;
+/// Among many deletes and many inserts, a few rows are equal by chance.
+const MOST_ROWS_FOR_EACH_PAIR: usize = 4;
 
 impl KeyLayout<'_> {
     /// If the price list `retail` is renamed, its rows are gone, and each is there under the new name. That is certain
@@ -29,7 +30,7 @@ impl KeyLayout<'_> {
     ) {
         for part in self.plain_parts().filter(|part| !is_time(part)) {
             let mut renames = BTreeMap::<_, Vec<_>>::new();
-            let groups = self.equal_but_for(part, gone.iter(), new.iter());
+            let groups = self.equal_but_for(part, gone, new);
             for (old, row) in groups.iter().flat_map(|(former, new)| some_pairs(former, new, MOST_EQUAL_ROWS))
             {
                 renames
@@ -84,52 +85,44 @@ impl KeyLayout<'_> {
         }
     }
 
-    /// Doubts the rows that have the values of a former one. The old key is in use again if an order's first line is
-    /// deleted and the others move up.
+    /// Doubts the new rows that have the values of a gone one. `offered` counts the read's new rows, of which `new`
+    /// has only some.
     pub(super) fn doubt_by_values(
         &self,
         gone: &[FormerRow],
-        overwritten: &[(FormerRow, ReadRow)],
         new: &[ReadRow],
+        offered: usize,
         edits: &mut KeyEdits,
     ) {
-        let unnamed = || overwritten.iter().filter(|(former, _)| self.description(&former.held).is_none());
-        let in_use = HashSet::from_iter(unnamed().map(|(_, now)| &now.id));
         for part in self.plain_parts().filter(|_| self.compares_values) {
-            let former = gone.iter().chain(unnamed().map(|(former, _)| former));
-            let mut groups =
-                self.equal_but_for(part, former, new.iter().chain(unnamed().map(|(_, now)| now)));
+            let mut groups = self.equal_but_for(part, gone, new);
             // An edit of keys leaves as many rows as there were.
-            groups.retain(|(former, now)| {
-                former.len() == now.len() && self.has_values_beside_key(&former[0].held)
-            });
-            // Among very many deletes and inserts, a few are equal by chance.
-            let paired: usize = groups.iter().map(|(former, _)| former.len()).sum();
-            if paired * MOST_GONE_FOR_EACH_PAIR < gone.len() || is_time(part) && paired >= ROWS_BEYOND_CHANCE
+            groups.retain(|(old, new)| old.len() == new.len() && self.has_values_beside_key(&old[0].held));
+            let paired: usize = groups.iter().map(|(old, _)| old.len()).sum();
+            if paired * MOST_ROWS_FOR_EACH_PAIR < gone.len().min(offered)
+                || is_time(part) && paired >= ROWS_BEYOND_CHANCE
             {
                 continue;
             }
-            for (old, row) in groups.iter().flat_map(|(former, now)| some_pairs(former, now, MOST_EQUAL_ROWS))
-            {
-                let is_key_in_use = in_use.contains(&old.link.identity.id);
-                edits.doubts.push(Doubt { id: row.id.clone(), link: old.link.clone(), is_key_in_use });
+            for (old, row) in groups.iter().flat_map(|(old, new)| some_pairs(old, new, MOST_EQUAL_ROWS)) {
+                edits.doubts.push(Doubt { id: row.id.clone(), link: old.link.clone(), is_key_in_use: false });
             }
         }
     }
 
-    /// The former rows and the present ones, in groups that differ only in this part. Each group has a former row.
+    /// The gone rows and the new ones, in groups that differ only in this part. Each group has a gone row.
     fn equal_but_for<'r>(
         &self,
         part: &Field,
-        former: impl Iterator<Item = &'r FormerRow>,
-        present: impl Iterator<Item = &'r ReadRow>,
+        gone: &'r [FormerRow],
+        new: &'r [ReadRow],
     ) -> Vec<(Vec<&'r FormerRow>, Vec<&'r ReadRow>)> {
         let mut groups = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
-        for (rest, old) in former.filter_map(|old| Some((self.all_but_part(part, &old.held)?, old))) {
+        for (rest, old) in gone.iter().filter_map(|old| Some((self.all_but_part(part, &old.held)?, old))) {
             groups.entry(rest).or_default().0.push(old);
         }
-        for (rest, row) in present.filter_map(|row| Some((self.all_but_part(part, &row.held)?, row))) {
-            groups.entry(rest).and_modify(|(_, present)| present.push(row));
+        for (rest, row) in new.iter().filter_map(|row| Some((self.all_but_part(part, &row.held)?, row))) {
+            groups.entry(rest).and_modify(|(_, new)| new.push(row));
         }
         groups.into_values().collect()
     }
